@@ -199,7 +199,7 @@ class Assembler:
             raise CorruptMessageError("no pose")
         cloud = self._cloud(scan, pose)
         images = tuple(filter(None, (self._take_image(topic, scan.stamp) for topic in self._images)))
-        return Frame(
+        frame = Frame(
             stamp=scan.stamp,
             name=f"{scan.number:06d}",
             points=cloud.points.astype(np.float32, copy=False),
@@ -208,8 +208,8 @@ class Assembler:
             point_times=cloud.times,
             intensities=cloud.intensities,
             sensor="depth" if self.topics.depth else "lidar",
-            anchored=self.poses.anchored,
         )
+        return self.poses.annotate(frame, self._frame_from_sensor)
 
     def _cloud(self, scan: _Waiting, pose: np.ndarray | None) -> Cloud:
         """In the sensor's frame."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 from panogs_ros.geometry import invert
+from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.messages import frame_name, frame_of, matrix_of
 from panogs_ros.sensing.pose_files import read_poses
@@ -107,6 +109,10 @@ class GivenPoses:
         elif body_from_sensor[2, 2] < 0.5:  # KITTI's world is its first camera, where y is down.
             pose = invert(body_from_sensor) @ pose
         return None if pose is None else pose @ body_from_sensor
+
+    def annotate(self, frame: Frame, frame_from_sensor: np.ndarray) -> Frame:
+        """Adds what TF and the poses say about a frame. `frame_from_sensor` takes its points to their TF frame."""
+        return replace(frame, anchored=self.anchored)
 
     def reaches(self, stamp: int) -> bool:
         """Whether nothing that is still to come can better the pose at `stamp`."""

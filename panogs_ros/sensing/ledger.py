@@ -19,6 +19,7 @@ class Ledger:
     counts: Counter[str] = field(default_factory=Counter)  # "scans read": 154
     dropped: Counter[str] = field(default_factory=Counter)  # by reason, such as "scan: corrupt message"
     notices: list[str] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)  # what spoils the map, by cause: "units": "The ranges ..."
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
 
     def notice(self, text: str) -> None:
@@ -26,6 +27,12 @@ class Ledger:
         if text not in self.notices:
             self.notices.append(text)
             logger.warning(text)
+
+    def fault(self, cause: str, text: str) -> None:
+        """Records something that spoils the map, so that the verdict is `bad`. `text` says what, and how to fix it."""
+        if cause not in self.faults:
+            logger.warning(text)
+        self.faults[cause] = text
 
     def drop(self, reason: str) -> None:
         self.dropped[reason] += 1
@@ -37,6 +44,7 @@ class Ledger:
             "counts": dict(self.counts),
             "dropped": dict(self.dropped),
             "notices": list(self.notices),
+            "faults": dict(self.faults),
             "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.copy().items()},
         }
 

@@ -80,7 +80,7 @@ class Odometry:
     def _begin(self, frame: Frame, sample: tuple[np.ndarray, np.ndarray | None]) -> Scan:
         pose = frame.world_from_sensor
         if pose is None:
-            pose, self._tracker = np.eye(4), Tracker(frame, *sample)
+            pose, self._tracker = np.eye(4), Tracker(frame, *sample, self._ledger)
             self._ledger.chosen["poses"] = "KISS-ICP"
         if self._start is not None:
             self._world_from_origin = self._start @ invert(pose)

@@ -7,6 +7,7 @@ from kiss_icp.threshold import AdaptiveThreshold
 from panogs_ros.geometry import invert
 from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.landmarks import Landmarks, find_keypoints
+from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.registration import LocalMap, thin, voxel_size
 from panogs_ros.sensing.trajectory import STILL, Motion
 
@@ -19,8 +20,8 @@ class Tracker:
     Sweeps are registered at their middle, where an error in the velocity does not shift the pose.
     """
 
-    def __init__(self, frame: Frame, points: np.ndarray, times: np.ndarray | None) -> None:
-        self.motion = STILL
+    def __init__(self, frame: Frame, points: np.ndarray, times: np.ndarray | None, ledger: Ledger) -> None:
+        self.motion, self._ledger = STILL, ledger
         self._landmarks = Landmarks()
         if keypoints := find_keypoints(frame, points):
             self._landmarks.add(keypoints, np.eye(4), placed=False)

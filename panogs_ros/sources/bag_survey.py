@@ -34,6 +34,9 @@ class QuietLedger(Ledger):
     def notice(self, text: str) -> None:
         pass
 
+    def fault(self, cause: str, text: str) -> None:
+        pass
+
 
 @dataclass(frozen=True, eq=False)
 class Ends:
