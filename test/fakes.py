@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from panogs_ros.groups import unit
 from panogs_ros.panoptic.models import Models
 
 WIDTH = 32
+PATCHES = 32, 48  # rows and columns
 COLOURS = {"red": (200, 40, 40), "green": (60, 130, 50), "blue": (40, 60, 200), "grey": (110, 110, 110)}
 WORDS = {"car": "red", "tree": "green", "grass": "green", "bush": "green", "road": "grey", "floor": "grey"}
 _WAVES = np.random.default_rng(0).normal(0, 6, (3, WIDTH // 2))
@@ -22,6 +24,10 @@ def feature(colours):
     return (np.concatenate([np.cos(phases), np.sin(phases)], -1) / np.sqrt(WIDTH / 2)).astype(np.float32)
 
 
+def _noise(text):
+    return unit(np.random.default_rng(zlib.crc32(text.encode())).normal(size=WIDTH).astype(np.float32))
+
+
 class FakeEncoder:
     name, device = "fake", torch.device("cpu")
 
@@ -29,20 +35,27 @@ class FakeEncoder:
         pass
 
     def tokens(self, pixels, rows, spots=None):
-        return torch.from_numpy(feature(cv2.resize(pixels, (48, 32), interpolation=cv2.INTER_AREA)))
+        """As in the real encoder, the patches that are not at or beside one of the `spots` are zero."""
+        values = feature(cv2.resize(pixels, PATCHES[::-1], interpolation=cv2.INTER_AREA))
+        if spots is not None:
+            wanted = np.zeros(PATCHES, bool)
+            wanted[tuple((spots[:, ::-1] * PATCHES).astype(int).T)] = True
+            values[~ndimage.binary_dilation(wanted, np.ones((3, 3)))] = 0
+        return torch.from_numpy(values)
 
     def describe(self, means):
         return torch.nn.functional.normalize(means).numpy()
 
     def embed_texts(self, texts, brief=False):
-        return np.stack([self._text(text.lower()) for text in texts])
+        """As in the real encoder, a `brief` embedding is near the full one, at a cosine of about 0.98."""
+        vectors = np.stack([self._text(text.lower()) for text in texts])
+        return unit(vectors + 0.2 * _noise("one template")) if brief else vectors
 
     def _text(self, text):
         for word in text.split():
             if (colour := WORDS.get(word, word)) in COLOURS:
                 return feature(COLOURS[colour])
-        vector = np.random.default_rng(zlib.crc32(text.encode())).normal(size=WIDTH).astype(np.float32)
-        return vector / np.linalg.norm(vector)
+        return _noise(text)
 
 
 class FakeMasker:

@@ -26,7 +26,7 @@ def test_screening_changes_no_verdict(known, text):
     for regions in (submap.regions, submap.in_parts.regions):
         quick, full = (
             Screening(asked, known.encoder).classify(regions),
-            Classifier(asked, known.encoder).classify(regions),
+            Classifier(asked, known.encoder, brief=True).classify(regions),
         )
         for name, column in vars(full).items():
             np.testing.assert_allclose(getattr(quick, name), column, atol=1e-5, err_msg=name)
