@@ -34,10 +34,22 @@ class Image:
 
 
 @dataclass(frozen=True, eq=False)
+class Up:
+    """Which way is up, as the recording tells it.
+
+    "gravity" is exact. "base" is the z axis of the robot's base, which leans on a slope. "acceleration" is what an
+    accelerometer felt while it moved, which is only a rough guide.
+    """
+
+    direction: np.ndarray  # [3] a unit vector in the sensor's frame
+    source: Literal["gravity", "base", "acceleration"] = "gravity"
+
+
+@dataclass(frozen=True, eq=False)
 class Frame:
     """One LiDAR sweep or depth image, with the pictures taken nearest to it.
 
-    The sensor's frame has x forward and z up, for a depth camera too.
+    The sensor may be mounted at any angle. For a depth image, its frame has x forward and z to the top of the image.
     """
 
     stamp: int  # nanoseconds
@@ -49,6 +61,8 @@ class Frame:
     intensities: np.ndarray | None = None  # [N] float32, in the sensor's own units
     sensor: Sensor = "lidar"
     anchored: bool = False  # its pose is ground truth, or tied to the earth or to a map, so no loop may correct it
+    up: Up | None = None  # without it, up is found from the ground
+    odom_from_sensor: np.ndarray | None = None  # [4, 4] in a frame that never jumps, where `world_from_sensor` may
 
     @property
     def checksum(self) -> int:

@@ -1,5 +1,6 @@
 """The range sensor's poses where a recording has them: in TF, on a topic or in a file."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
@@ -12,6 +13,7 @@ from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 from panogs_ros.geometry import invert
 from panogs_ros.sensing.frame import Frame
+from panogs_ros.sensing.gravity import Gravity
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.messages import frame_name, frame_of, matrix_of
 from panogs_ros.sensing.pose_files import read_poses
@@ -30,6 +32,7 @@ class GivenPoses:
         self._notice: Callable[[str], None] = ledger.notice
         self._tracks, self._offered = {topic: Track() for topic in topics.poses}, topics.all_poses
         self._frames: dict[str, tuple[str, str]] = {}  # each topic's world and child
+        self._imus: dict[str, Gravity] = defaultdict(Gravity)
         self._mode = mode if (mode := settings.poses.lower()) in ("auto", "none") else "named"
         path = Path(settings.poses).expanduser()
         is_file = self._mode == "named" and not topics.poses and (path.is_file() or path.suffix)
@@ -55,6 +58,9 @@ class GivenPoses:
     def add(self, topic: str, message: Any, stamp: int) -> None:
         self._tracks[topic].add(stamp, matrix_of(getattr(message.pose, "pose", message.pose)))
         self._frames[topic] = frame_of(message), frame_name(getattr(message, "child_frame_id", ""))
+
+    def add_imu(self, topic: str, message: Any, stamp: int) -> None:
+        self._imus[topic].add(message, stamp)
 
     def choose(self, frame: str) -> str:
         """Decides, from what has come so far, where scans in `frame` get poses. Returns what is lacking, if any."""
