@@ -3,6 +3,7 @@
 from panogs_ros.simulation.bag import write_bag
 from panogs_ros.simulation.board import BoardSession
 from panogs_ros.simulation.circuit import Circuit
+from panogs_ros.simulation.corridor import Corridor
 from panogs_ros.simulation.drift import drifting
 from panogs_ros.simulation.parts import CLASSES
 from panogs_ros.simulation.sensors import Lidar, Mount, mount
@@ -13,6 +14,7 @@ __all__ = [
     "CLASSES",
     "BoardSession",
     "Circuit",
+    "Corridor",
     "Lidar",
     "Mount",
     "Street",
