@@ -5,10 +5,21 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 logger = logging.getLogger("panogs")
+
+
+@dataclass(frozen=True)
+class Check:
+    """The result of one measure of the map's quality."""
+
+    name: str
+    level: str  # good, doubtful or bad
+    finding: str
+    advice: str = ""  # how to fix it; empty if it is good
+    cause: str = ""  # a stable word, such as "clock"; empty if it is good
 
 
 @dataclass
@@ -21,6 +32,7 @@ class Ledger:
     notices: list[str] = field(default_factory=list)
     faults: dict[str, str] = field(default_factory=dict)  # what spoils the map, by cause: "units": "The ranges ..."
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    checks: dict[str, Check] = field(default_factory=dict)  # the latest result of each measure, by its name
 
     def notice(self, text: str) -> None:
         """Tells the user something, once."""
@@ -34,6 +46,10 @@ class Ledger:
             logger.warning(text)
         self.faults[cause] = text
 
+    def record(self, check: Check) -> None:
+        """Replaces the earlier result of the same measure."""
+        self.checks[check.name] = check
+
     def drop(self, reason: str) -> None:
         self.dropped[reason] += 1
 
@@ -45,6 +61,7 @@ class Ledger:
             "dropped": dict(self.dropped),
             "notices": list(self.notices),
             "faults": dict(self.faults),
+            "measures": [asdict(check) for check in self.checks.copy().values()],
             "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.copy().items()},
         }
 
