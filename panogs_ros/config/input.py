@@ -24,6 +24,14 @@ class InputSettings(Section):
     """The LiDAR's TF frame, for clouds that come in another. Empty: the clouds', unless that is the world."""
     clock_offsets: dict[str, float] = Field(default_factory=dict)
     """Seconds by which a camera's clock is ahead of the range sensor's, as in {cam2: 0.25}. Others are found."""
+    range_scale: float = Field(1, gt=0)
+    """Multiplies every range: 0.001 for clouds in millimetres, 0.25 for integer depths in quarter millimetres."""
+    rate: float = Field(0, ge=0, le=1000)
+    """Frame numbers a second, for files that have no times. 0: 10 for a LiDAR and its images, 30 for RGB-D."""
+    velodyne_model: str = ""
+    """The model that sent the Velodyne packets, such as VLP-32A or HDL-64E-S3. Empty: told from the packets."""
+    velodyne_calibration: str = ""
+    """The sensor's own YAML file of beams, as the ROS driver takes it. Empty: from the packets, else the model's."""
     check_calibration: bool = True
     """Refuse a camera whose extrinsic looks inverted, or is not that of the optical frame."""
 

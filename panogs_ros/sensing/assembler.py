@@ -21,7 +21,7 @@ from panogs_ros.sensing.messages import SECOND, CorruptMessageError, frame_of, m
 from panogs_ros.sensing.packets import PacketDecoder
 from panogs_ros.sensing.pairing import ImageQueue, Timeline
 from panogs_ros.sensing.rig import Rig, UncalibratedError
-from panogs_ros.sensing.topics import INFO, PACKETS, TF, Topics
+from panogs_ros.sensing.topics import IMU, INFO, PACKETS, TF, Topics
 from panogs_ros.sensing.transform_tree import TransformTree
 
 START_PATIENCE = 2 * SECOND  # for calibration that is published late
@@ -98,6 +98,8 @@ class Assembler:
                 frames = self._admit(self._timeline.add(scan.stamp, scan))
             elif topic in self.topics.poses:
                 self.poses.add(topic, message, self._stamp(topic, message, received))
+            elif kind == IMU:
+                self.poses.add_imu(topic, message, message_time(message, received))
         except CorruptMessageError as error:
             self.ledger.drop(f"{role}: {error}")
         return frames + self._release(everything=False)

@@ -12,6 +12,7 @@ from panogs_ros.sensing.calibration_files import CameraCalibration, given_calibr
 CLOUD, PACKETS = "sensor_msgs/msg/PointCloud2", "velodyne_msgs/msg/VelodyneScan"
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
+IMU = "sensor_msgs/msg/Imu"
 POSES = ("nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 LIDARS = re.compile("lidar|velo|laser|livox|hesai|pandar|os_sensor|ouster")
 # Our own output, Nav2's, and a LiDAR's panoramas
@@ -30,6 +31,7 @@ class Topics:
     may_have_poses: bool
     notes: tuple[str, ...]
     all_poses: tuple[str, ...]  # to offer where the choice is mistyped
+    imus: tuple[str, ...] = ()  # They tell where up is.
 
     @property
     def depth(self) -> bool:
@@ -64,10 +66,12 @@ def choose_topics(
         cameras = usable
     infos = {topic: info for topic, info in infos.items() if topic in (*cameras, scans)}
     poses = _choose_poses(of(*POSES), settings.poses)
-    types = {topic: listing[topic] for topic in [scans, *cameras, *poses]} | dict.fromkeys(infos.values(), INFO)
+    types = {topic: listing[topic] for topic in [scans, *cameras, *poses, *of(IMU)]}
+    types |= dict.fromkeys(infos.values(), INFO)
     types |= dict.fromkeys(["/tf_static", "/tf", *(t for t in of(TF) if t.endswith(("/tf", "/tf_static")))], TF)
     may_have_poses = settings.poses.lower() != "none" and any(t in poses or t.endswith("/tf") for t in listing)
-    return Topics(scans, tuple(cameras), infos, tuple(poses), types, may_have_poses, tuple(notes), tuple(of(*POSES)))
+    offered, imus = tuple(of(*POSES)), tuple(of(IMU))
+    return Topics(scans, tuple(cameras), infos, tuple(poses), types, may_have_poses, tuple(notes), offered, imus)
 
 
 def _choose_scans(
