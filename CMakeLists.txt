@@ -19,7 +19,9 @@ install(DIRECTORY ${PROJECT_NAME}/presets/ DESTINATION share/${PROJECT_NAME}/con
 
 if(BUILD_TESTING)
   find_package(ament_cmake_pytest REQUIRED)
-  ament_add_pytest_test(pytest test TIMEOUT 1800 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  # The tests need no plugin, and those of ROS and Ubuntu were written for a much older pytest than pip brings.
+  ament_add_pytest_test(pytest test TIMEOUT 1800 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    ENV PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
 endif()
 
 ament_export_dependencies(rosidl_default_runtime)
