@@ -45,7 +45,7 @@ EXTRAS = {
 class PlayerNode(Node):
     def __init__(self) -> None:
         super().__init__("panogs_player")
-        self._parameters = Parameters(self, EXTRAS)
+        self._settings = Parameters(self, EXTRAS)
         self._status, self._sent, self._rig = Status(), 0, TFMessage()
         self._topics: dict[str, Any] = {}
         self._cameras: dict[str, str] = {}  # the namespace of each, by its name
@@ -59,10 +59,10 @@ class PlayerNode(Node):
         )
 
     def play(self) -> None:
-        bag, rate = str(self._parameters["bag"]).strip(), self._parameters["rate"]
+        bag, rate = str(self._settings["bag"]).strip(), self._settings["rate"]
         if not bag or isinstance(rate, str) or not rate >= 0:
             raise InputError("Give the player bag:=PATH and, if you like, a rate of 0 or more, as in rate:=1.0.")
-        config = self._parameters.config()
+        config = self._settings.config()
         if config.node.output and holds_map(Path(config.node.output).expanduser()):
             raise InputError(f"{config.node.output} holds another map. Choose another output, or delete that one.")
         names = [bag] if Path(bag).expanduser().exists() else bag.split(",")
