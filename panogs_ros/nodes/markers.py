@@ -1,5 +1,6 @@
 """A box and a name for each instance, for RViz."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 
 from geometry_msgs.msg import Point, Pose, Vector3
@@ -9,6 +10,9 @@ from visualization_msgs.msg import Marker, MarkerArray
 from panogs_ros.msg import Instance
 
 THINNEST = 0.05  # metres; RViz complains of a box with a side of zero
+# RViz takes the width of a space from scale.x, and otherwise sizes it for letters of 1 m. It draws text in units of
+# half a line, and its font's space is a quarter of a line wide.
+SPACE = 0.5  # as a share of scale.z
 WHITE = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
 
 
@@ -26,9 +30,16 @@ def instance_markers(instances: Iterable[Instance], frame: str, paint: Callable[
             "ns": "names",
             "type": Marker.TEXT_VIEW_FACING,
             "pose": above,
-            "scale": Vector3(z=letters),
+            "scale": Vector3(x=SPACE * letters, z=letters),
             "color": WHITE,
         }
         markers.append(Marker(header=header, id=instance.id, **box))
-        markers.append(Marker(header=header, id=instance.id, text=f"{instance.label} {instance.id}", **name))
+        markers.append(Marker(header=header, id=instance.id, text=_caption(instance), **name))
     return MarkerArray(markers=markers)
+
+
+def _caption(instance: Instance) -> str:
+    """RViz draws only ASCII. Accents are removed, and a name in another script gives way to its class's id."""
+    letters = unicodedata.normalize("NFKD", instance.label.replace("ß", "ss"))
+    name = " ".join(letters.encode("ascii", "ignore").decode().split())
+    return f"{name or f'class {instance.class_id}:'} {instance.id}"
