@@ -19,13 +19,15 @@ from panogs_ros.msg import Result
 from panogs_ros.srv import Query
 from rclpy.node import Node
 from rclpy.utilities import remove_ros_args
+from tf2_msgs.msg import TFMessage
 
 from panogs_ros.errors import InputError
 from panogs_ros.export.costmap import Costmap
 from panogs_ros.nodes import conversions as to_ros
 from panogs_ros.nodes.goals import goal_beside
 from panogs_ros.nodes.running import LATCHED, ros_process
-from panogs_ros.sensing.messages import matrix_of
+from panogs_ros.sensing.messages import frame_of, matrix_of
+from panogs_ros.sensing.transform_tree import TransformTree
 
 PATIENCE = 30  # seconds
 
@@ -44,19 +46,32 @@ def go_to(node: Node, text: str, radius: float) -> None:
         raise InputError(answer.result.message)
     costs = np.asarray(grid.data, np.int8).reshape(grid.info.height, grid.info.width)
     costmap = Costmap(costs, matrix_of(grid.info.origin)[:3, 3], grid.info.resolution)
-    robot = matrix_of(latest["path"].poses[-1].pose)[:2, 3]
+    grid_from_map = look_up(node, frame_of(grid), frame_of(answer))  # They differ if the map is in panogs_map.
+    robot = (grid_from_map @ matrix_of(latest["path"].poses[-1].pose))[:2, 3]
 
     for found in answer.instances:
         size = np.array([found.size.x, found.size.y])
-        if (goal := goal_beside(costmap, matrix_of(found.pose), size, robot, radius)) is not None:
-            print(
-                f"Going to {found.label} {found.id}: x {goal[0, 3]:.2f}, y {goal[1, 3]:.2f} in {answer.header.frame_id}"
-            )
+        if (goal := goal_beside(costmap, grid_from_map @ matrix_of(found.pose), size, robot, radius)) is not None:
+            print(f"Going to {found.label} {found.id}: x {goal[0, 3]:.2f}, y {goal[1, 3]:.2f} in {frame_of(grid)}")
             wait(node, goals.get_subscription_count, "Nothing listens on goal_pose. Is Nav2 running?")
-            goals.publish(PoseStamped(header=to_ros.header(answer.header.frame_id, 0), pose=to_ros.pose(goal)))
+            goals.publish(PoseStamped(header=to_ros.header(frame_of(grid), 0), pose=to_ros.pose(goal)))
             goals.wait_for_all_acked(rclpy.duration.Duration(seconds=PATIENCE))
             return
     raise InputError(f"The map has no '{text}' that the robot can reach.")
+
+
+def look_up(node: Node, target: str, source: str) -> np.ndarray:
+    """Returns the latest target_from_source on TF."""
+    tree = TransformTree()
+
+    def hear(message: TFMessage) -> None:
+        for link in message.transforms:
+            tree.add_transform(link, static=True)
+
+    node.create_subscription(TFMessage, "/tf", hear, 100)
+    node.create_subscription(TFMessage, "/tf_static", hear, LATCHED)
+    wait(node, lambda: tree.connects(target, source), f"TF does not connect {source} to {target}.")
+    return tree.lookup(target, source, 0)
 
 
 def wait(node: Node, done: Callable[[], object], complaint: str) -> None:

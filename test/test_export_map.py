@@ -69,11 +69,30 @@ def test_the_road_that_was_driven_is_free_and_the_cars_are_not(panogs, street_ou
     assert cost_at(cloud.points[:, :2].min(0, keepdims=True) - 0.6) == UNKNOWN
 
 
-def test_a_grid_too_large_for_nav2_is_refused(known, tmp_path):
-    ends = [SimpleNamespace(points=np.full((1, 3), at), labels=np.zeros(1)) for at in (0.0, 9000.0)]
-    with pytest.raises(InputError, match="Raise --resolution"):
-        nav2.write_nav2(SimpleNamespace(clouds=lambda: ends), tmp_path / "map.yaml", NodeSettings(), keep_costs=False)
+def two_points(known, width, height):
+    ends = SimpleNamespace(points=np.array([[0.0, 0, 0], [width, height, 0]]), labels=np.zeros(2))
+    return SimpleNamespace(clouds=lambda: [ends], vocabulary=known.vocabulary, contents=known.contents)
+
+
+@pytest.mark.parametrize(
+    ("sides", "advice"),
+    [
+        ((7000, 10), "--resolution 0.22 or coarser"),
+        ((10, 6553), "--resolution 0.21 or coarser"),
+        ((6400, 6400), "--resolution 0.21 or coarser"),
+        ((70_000, 10), "in parts"),
+    ],
+)
+def test_a_grid_too_large_for_nav2_is_refused(known, tmp_path, sides, advice):
+    with pytest.raises(InputError, match=advice):
+        nav2.write_nav2(two_points(known, *sides), tmp_path / "map.yaml", NodeSettings(), keep_costs=False)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_resolution_that_is_named_gives_a_grid_that_nav2_takes(known, tmp_path):
+    settings = NodeSettings(costmap_resolution=0.22)
+    nav2.write_nav2(two_points(known, 7000, 10), tmp_path / "map.yaml", settings, keep_costs=False)
+    assert 31_800 < PIL.Image.open(tmp_path / "map.pgm").width <= 32_767
 
 
 def test_the_pcd_file_holds_what_the_ply_does(panogs, street_output):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from panogs_ros.config.node import NodeSettings
+from panogs_ros.config.section import limits
 from panogs_ros.errors import InputError
 from panogs_ros.export.costmap import CONTEXT, UNKNOWN, rasterise
 from panogs_ros.store.exports import write_yaml
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 SIDE = 500  # cells along a tile
 BORDER = 5  # unknown cells around the map
 MOST_CELLS = 10**9
+LONGEST_SIDE = 32_767  # cells; Nav2 on Jazzy rejects a wider or taller grid as malformed
 # With Nav2's own default of 0.25 for free_thresh, its grey for unknown cells would be read as free.
 _READING = {"negate": 0, "occupied_thresh": 0.65, "free_thresh": 0.196}
 _OCCUPIED, _FREE, _UNSEEN = 0, 254, 205
@@ -33,9 +35,10 @@ def write_nav2(known: "PanopticMap", file: Path, settings: NodeSettings, keep_co
     with staged(file) as listing, staged(picture) as path, TemporaryDirectory(dir=path.parent) as tiles:
         low, high = _sort_into_tiles(known.clouds(), Path(tiles), cell)
         width, height = (high - low).tolist()
-        if width * height > MOST_CELLS:
+        if not _fits(width, height):
             raise InputError(
-                f"The grid would be {width} by {height} cells; the limit is {MOST_CELLS:,}. Raise --resolution."
+                f"The grid would be {width:,} by {height:,} cells. The limits are {LONGEST_SIDE:,} a side, for Nav2, "
+                f"and {MOST_CELLS:,} in all. {_advice(width * cell, height * cell)}"
             )
         with path.open("wb") as out:
             out.write(f"P5\n{width} {height}\n255\n".encode())
@@ -43,6 +46,19 @@ def write_nav2(known: "PanopticMap", file: Path, settings: NodeSettings, keep_co
                 out.write((costs if keep_costs else _trinary(costs)).tobytes())
         place = {"resolution": cell, "origin": [*np.round(low * cell, 6).tolist(), 0]}
         write_yaml(listing, {"image": picture.name, "mode": "raw" if keep_costs else "trinary"} | place | _READING)
+
+
+def _fits(width: float, height: float) -> bool:
+    return max(width, height) <= LONGEST_SIDE and width * height <= MOST_CELLS
+
+
+def _advice(width: float, height: float) -> str:
+    """Names the finest resolution, in whole centimetres, at which a map of these sides in metres fits."""
+    coarsest, margin = limits(NodeSettings.model_fields["costmap_resolution"])["le"], 2 * BORDER + 2
+    for cell in np.arange(1, round(100 * coarsest) + 1) / 100:
+        if _fits(width / cell + margin, height / cell + margin):
+            return f"Use --resolution {cell:g} or coarser."
+    return f"Even the coarsest --resolution, {coarsest:g}, is too fine for this map. Map the area in parts."
 
 
 def _sort_into_tiles(clouds: Iterable["LabelledCloud"], folder: Path, cell: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,14 @@
-"""The costmap around the robot."""
+"""The costmap around the robot, in the frame that Nav2 plans in."""
+
+from collections import deque
 
 import numpy as np
 
 from panogs_ros.config.node import NodeSettings
 from panogs_ros.export.costmap import Costmap, rasterise
+from panogs_ros.geometry import invert, transform
+from panogs_ros.nodes.frames import LEAF, RobotFrames
+from panogs_ros.sensing.trajectory import Trajectory
 from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.results import Instance
 
@@ -11,9 +16,39 @@ REACH = 400  # cells
 MOVING = 0.3  # metres a second; what moves is for Nav2's obstacle layer, not its static one
 
 
-def local_costmap(known: PanopticMap, instances: list[Instance], settings: NodeSettings) -> Costmap | None:
-    cell, moving = settings.costmap_resolution, [one.id for one in instances if np.linalg.norm(one.velocity) > MOVING]
-    cloud = known.cloud(near=(known.trajectory.poses[-1][:3, 3], REACH * cell))
-    if not (still := ~np.isin(cloud.instances, moving)).any():
+class LocalCostmap:
+    """Makes costmaps in `node.map_frame`, also when the map itself is published in another frame.
+
+    Unless its window is rolling, Nav2's static layer ignores a grid's frame. It always ignores the rotation of the
+    grid's origin. So the points are moved into Nav2's frame before they are put into cells.
+    """
+
+    def __init__(self, settings: NodeSettings) -> None:
+        self._settings = settings
+        # Stamps, each with the sensor's pose in Nav2's frame. They reach back past the scans that wait in the queue.
+        self._poses: deque[tuple[int, np.ndarray]] = deque(maxlen=4 * settings.queue_size + 100)
+
+    def follow(self, stamp: int, robot: RobotFrames) -> None:
+        """Remembers where the robot's own TF puts the sensor at the time of a scan."""
+        pose = robot.root_from_sensor if robot.root == self._settings.map_frame else robot.map_from_sensor
+        if pose is not None:
+            self._poses.append((stamp, pose))
+
+    def make(self, known: PanopticMap, instances: list[Instance], frame: str) -> Costmap | None:
+        """`frame` is that of the map. Returns None if the map is empty here, or cannot be placed in Nav2's frame."""
+        nav2_from_world = self._nav2_from_world(known.trajectory) if frame == LEAF else np.eye(4)
+        if nav2_from_world is None:
+            return None
+        settings, moving = self._settings, [one.id for one in instances if np.linalg.norm(one.velocity) > MOVING]
+        cloud = known.cloud(near=(known.trajectory.poses[-1][:3, 3], REACH * settings.costmap_resolution))
+        if not (still := ~np.isin(cloud.instances, moving)).any():
+            return None
+        points = transform(nav2_from_world, cloud.points[still])
+        return rasterise(points, cloud.labels[still], known.vocabulary, known.contents.facts.voxel, settings)
+
+    def _nav2_from_world(self, path: Trajectory) -> np.ndarray | None:
+        """Lines the two frames up at the newest scan that both have a pose for, so the fit is best near the robot."""
+        for stamp, nav2_from_sensor in reversed(self._poses.copy()):  # Another thread adds to it.
+            if len(found := np.flatnonzero(path.stamps == stamp)):
+                return nav2_from_sensor @ invert(path.poses[found[-1]])
         return None
-    return rasterise(cloud.points[still], cloud.labels[still], known.vocabulary, known.contents.facts.voxel, settings)

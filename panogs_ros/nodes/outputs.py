@@ -18,7 +18,7 @@ from panogs_ros.geometry import invert, transform
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.msg import Instance, InstanceArray, SemanticClassArray
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.nodes.costmap import local_costmap
+from panogs_ros.nodes.costmap import LocalCostmap
 from panogs_ros.nodes.frames import MapFrame, RobotFrames
 from panogs_ros.nodes.markers import instance_markers
 from panogs_ros.nodes.running import LATCHED
@@ -57,6 +57,7 @@ class Outputs:
     def begin(self, settings: NodeSettings) -> None:
         """A new map starts, so latched messages of the last are replaced with empty ones."""
         self._settings, self.frame = settings, MapFrame(settings.map_frame)
+        self._costmap = LocalCostmap(settings)
         self._before: tuple[int, np.ndarray] | None = None
         if self._shown:
             header, nothing = to_ros.header(self.frame.name, 0), np.zeros((0, 3))
@@ -82,6 +83,7 @@ class Outputs:
 
     def show_pose(self, scan: Scan, robot: RobotFrames) -> None:
         stamp, sensor_from_frame = scan.frame.stamp, invert(robot.frame_from_sensor)
+        self._costmap.follow(stamp, robot)
         if links := self.frame.links(scan, robot):
             message = TFMessage(transforms=[to_ros.transform(**vars(link)) for link in links])
             self._broadcasts.append(_fingerprint(message))
@@ -107,8 +109,9 @@ class Outputs:
         colors = {entry.id: to_ros.color(entry.color, 0.3) for entry in known.vocabulary.classes}
         self._show_instances([to_ros.instance(one) for one in found], colors, header)
         self._show_path(known, header)
-        if costmap := local_costmap(known, found, self._settings):
-            self._publish("costmap", to_ros.occupancy_grid(costmap, header))
+        if costmap := self._costmap.make(known, found, header.frame_id):
+            in_nav2 = Header(frame_id=self._settings.map_frame, stamp=header.stamp)
+            self._publish("costmap", to_ros.occupancy_grid(costmap, in_nav2))
         if latest and latest.frame.images and self._topics["render"].get_subscription_count():
             pixels = known.render(latest.frame.images[0].camera, latest.world_from_cameras[0])
             self._publish("render", to_ros.image(pixels, header))
