@@ -26,7 +26,8 @@ ARGUMENTS = {
     "autostart": ("true", "Activate the mapping node. false leaves that to a lifecycle manager."),
 }
 SETTINGS = {"config": "config", "classes": "classes", "quality": "quality", "output": "node.output"}
-SAVING_TIME = "60"  # seconds between Ctrl-C and SIGTERM; a large map takes more than the usual 5 to write
+MAPPING_TIME = "60"  # seconds from Ctrl-C to SIGTERM, in which the node maps the scans that still wait
+SAVING_TIME = "60"  # seconds from SIGTERM to SIGKILL; a large map takes more than the usual 5 to write
 
 
 def ending(shut_down: bool) -> Callable[[ProcessExited, LaunchContext], Shutdown | None]:
@@ -56,7 +57,8 @@ def nodes(context: LaunchContext) -> list[Action]:
             name="panogs",
             namespace="",
             parameters=[mapping],
-            sigterm_timeout=SAVING_TIME,
+            sigterm_timeout=MAPPING_TIME,
+            sigkill_timeout=SAVING_TIME,
             on_exit=ending(True),
             **common,
         )

@@ -58,17 +58,41 @@ def test_winding_down_drops_what_is_left_and_still_gives_a_map(held):
     held.offer(1)
     held.session.with_map(id)
     held.session.wind_down(0)
+    held.session.wind_down()
     held.session.offer(Frame(9, "", np.ones((1, 3))), Mock())
     assert held.session.with_map(lambda known: known) is held.mapper.snapshot.return_value
-    assert held.session.ledger.dropped == {"scan: mapping had stopped": 1}
+    assert held.session.ledger.dropped == {"scan: no time left before shutdown": 1}
 
 
-@pytest.mark.parametrize("error", [ValueError("a fault"), torch.cuda.OutOfMemoryError()])
-def test_the_last_good_map_outlives_a_failure(held, error):
+def test_winding_down_maps_every_waiting_scan_even_past_the_queues_size(held):
+    held.offer(QUEUE)
+    held.session.wind_down()
+    held.offer(5)
+    held.gate.set()
+    held.session.with_map(id)
+    assert (held.session.mapped, held.session.ledger.dropped) == (QUEUE + 5, {})
+
+
+def fail_once(held, error):
+    """Maps a scan, then one that raises `error`, then a sound one. Returns the map before and after."""
     held.gate.set()
     held.offer(1)
-    good = held.session.with_map(lambda known: known)
-    held.mapper.integrate.side_effect, held.mapper.snapshot.return_value = error, Mock()
-    held.offer(1)
-    assert held.session.with_map(lambda known: known) is good
-    assert "a fault" in held.session.failure or held.session.ledger.dropped == {"scan: out of GPU memory": 1}
+    before = held.session.with_map(lambda known: known)
+    held.mapper.integrate.side_effect, held.mapper.snapshot.return_value = [error, None], Mock()
+    held.offer(2)
+    return before, held.session.with_map(lambda known: known)
+
+
+def test_an_unexpected_error_stops_the_mapping_and_keeps_the_last_good_map(held):
+    before, after = fail_once(held, ValueError("a fault"))
+    assert after is before
+    assert held.session.failure == "Mapping has stopped. ValueError('a fault')"
+    assert (held.session.mapped, held.session.ledger.dropped) == (1, {"scan: mapping had stopped": 1})
+
+
+def test_a_full_gpu_costs_one_scan_and_the_mapping_goes_on(held):
+    before, after = fail_once(held, torch.cuda.OutOfMemoryError())
+    assert after is held.mapper.snapshot.return_value is not before
+    assert held.session.failure == ""
+    assert (held.session.mapped, held.session.ledger.dropped) == (2, {"scan: out of GPU memory": 1})
+    assert "node.gpu_memory" in held.session.ledger.notices[0]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from copy import copy
 from itertools import chain, count
 from pathlib import Path
@@ -14,6 +13,7 @@ from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.mapper import Mapper
 from panogs_ros.nodes.checkpoints import Checkpoints
+from panogs_ros.nodes.losses import describe_losses
 from panogs_ros.nodes.session import Audience, NoMapError, Session
 from panogs_ros.panoptic.models import load_models
 from panogs_ros.pipeline import write_outputs
@@ -23,7 +23,6 @@ from panogs_ros.store.folder import DERIVED
 from panogs_ros.store.panoptic_map import PanopticMap
 
 DEFAULT_OUTPUT = "panogs_map"
-WIND_DOWN = 1.0  # seconds that the waiting scans get after Ctrl-C
 
 
 class Keeper:
@@ -65,15 +64,24 @@ class Keeper:
                 f"{folder} holds another map, or files named as a map's. Choose another folder, or delete that one."
             )
         self.session.with_map(lambda known: self._write(known, folder), final)
+        self._log_outcome()
         return folder
 
     def close(self) -> None:
-        """Saves what is not saved yet."""
-        self.session.wind_down(WIND_DOWN)
-        with suppress(NoMapError):
+        """Maps the waiting scans and saves what is not saved yet. If the save fails, the map stays in use."""
+        self.session.wind_down()
+        if waiting := self.session.backlog:
+            logger.info(f"Mapping the {waiting} scans that still wait, and then saving. SIGTERM cuts this short.")
+        try:
             self.session.with_map(self._write_if_new)
+        except NoMapError:
+            logger.info("Nothing was mapped, so no map is saved.")
+        except Exception:
+            self.session.carry_on()
+            raise
         self._end()
         self._checkpoints.discard()
+        self._log_outcome()
 
     def _mapper(self, loaded: PanopticMap | None) -> tuple[Mapper, Checkpoints]:
         ledger = _copied(self._setup)
@@ -128,6 +136,11 @@ class Keeper:
         write_outputs(known, folder, _copied(self.session.ledger), config)  # Other threads add to the ledger.
         self._saved = known
         logger.info(f"Saved the map to {folder}.")
+
+    def _log_outcome(self) -> None:
+        """Says what the map lacks, after each save and at the end."""
+        if losses := describe_losses(_copied(self.session.ledger), self.session.hurried):
+            logger.warning(losses)
 
 
 def _is_empty(folder: Path) -> bool:

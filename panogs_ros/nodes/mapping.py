@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.clock import Clock, ClockType
@@ -16,7 +16,7 @@ from panogs_ros.nodes.intake import Intake
 from panogs_ros.nodes.keeper import Keeper
 from panogs_ros.nodes.outputs import Outputs
 from panogs_ros.nodes.parameters import Parameters
-from panogs_ros.nodes.running import INTERRUPTED, ros_process
+from panogs_ros.nodes.running import INTERRUPTED, TERMINATED, ros_process
 from panogs_ros.nodes.services import NotConfiguredError, serve
 from panogs_ros.nodes.session import NoMapError
 from panogs_ros.nodes.status import Reporter, describe
@@ -26,6 +26,7 @@ from panogs_ros.sensing.messages import frame_of
 from panogs_ros.srv import LoadMap, Query, Reset, SaveMap, SetClasses
 
 TICK = 0.05  # seconds
+GRACE = 2.0  # seconds that waiting scans get after SIGTERM; by default ROS kills 5 s after it, and Docker 10 s
 EXTRAS = {
     "autostart": (True, "Configure and activate at once. false leaves that to a lifecycle manager."),
     "replay": (False, "Listen only to player_node, which has already applied the input settings."),
@@ -69,10 +70,18 @@ class MappingNode(LifecycleNode):
         return _transition(self.close)
 
     def close(self) -> None:
-        """Saves the map and lets go of it. If it cannot be saved, it is kept."""
+        """Maps the waiting scans, saves the map and lets go of it. If it cannot be saved, it is kept.
+
+        Whoever stops the node sets the time allowed: the scans are mapped until shortly after SIGTERM comes.
+        """
         if self._running:
+            self._keeper.session.wind_down()
             self._pause()
-            self._changes.submit(self._keeper.close).result()
+            closing = self._changes.submit(self._keeper.close)
+            while wait([closing], TICK).not_done:
+                if TERMINATED.is_set():
+                    self._keeper.session.wind_down(GRACE)
+            closing.result()
             self._running = None
 
     @property

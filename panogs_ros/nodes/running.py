@@ -21,6 +21,7 @@ from panogs_ros.sensing.ledger import logger
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 INTERRUPTED = Event()  # A library may swallow the KeyboardInterrupt, and no second one comes.
+TERMINATED = Event()  # SIGTERM has come, so SIGKILL may soon follow.
 
 
 def reword(text: str) -> str:
@@ -69,9 +70,11 @@ def _widen_shared_memory() -> None:
         os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = profile
 
 
-def _interrupt(*_: object) -> None:
+def _interrupt(number: int, _: object) -> None:
     # Ctrl-C may come from both the terminal and the launch system, and the second must not cut the saving short.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if number == signal.SIGTERM:
+        TERMINATED.set()
+    signal.signal(signal.SIGTERM, lambda *_: TERMINATED.is_set() or TERMINATED.set())
     INTERRUPTED.set()
     raise KeyboardInterrupt

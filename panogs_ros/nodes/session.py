@@ -61,6 +61,7 @@ class Session:
         self._latest: Scan | None = None
         self._holding = False  # The mapper keeps the last scans back, to see what moves in them.
         self._keeping = False  # A checkpoint is queued.
+        self._ending = False  # No more scans will come, and the map is about to be saved.
         self._stale, self._due, self._deadline = False, 0.0, math.inf
 
     @property
@@ -68,8 +69,8 @@ class Session:
         return self._locator.backlog + self._builder.backlog
 
     def offer(self, frame: Frame, robot: RobotFrames) -> None:
-        """Never waits."""
-        if not self._locator.offer(partial(self._locate, frame, robot)):
+        """Queues a scan, or drops and counts it if the queue is full. Never waits."""
+        if not self._locator.offer(partial(self._locate, frame, robot), even_if_full=self._ending):
             self.ledger.drop("scan: queue full")
 
     def tick(self) -> None:
@@ -77,7 +78,7 @@ class Session:
         if self._stale and not self.backlog and self._refresh_is_due():
             self._due = math.inf
             self._builder.post(self._refresh)
-        if self.map and self._deadline == math.inf and not self._keeping and self._checkpoints.wants(self.map):
+        if self.map and not self._ending and not self._keeping and self._checkpoints.wants(self.map):
             self._keeping = True
             self._builder.post(self._keep)
 
@@ -123,9 +124,13 @@ class Session:
 
         self._builder.post(run)
 
-    def wind_down(self, seconds: float) -> None:
-        """Hurries through the waiting scans, and drops those that are left after `seconds`."""
-        self._deadline = time.monotonic() + seconds
+    def wind_down(self, seconds: float = math.inf) -> None:
+        """Hurries through the waiting scans, and drops any that are left after `seconds`. The earliest limit holds."""
+        self._ending, self._deadline = True, min(self._deadline, time.monotonic() + seconds)
+
+    def carry_on(self) -> None:
+        """Undoes `wind_down`, for a map that could not be saved and so stays in use."""
+        self._ending, self._deadline = False, math.inf
 
     def close(self) -> None:
         self.wind_down(0)
@@ -137,8 +142,9 @@ class Session:
             self.failure = f"Mapping has stopped. {log_failure(error)}"
 
     def _gives_up(self) -> bool:
+        """Drops and counts the present scan if mapping has failed or the time is up."""
         if stopped := bool(self.failure) or time.monotonic() >= self._deadline:
-            self.ledger.drop("scan: mapping had stopped")
+            self.ledger.drop("scan: mapping had stopped" if self.failure else "scan: no time left before shutdown")
         return stopped
 
     def _locate(self, frame: Frame, robot: RobotFrames) -> None:
@@ -158,14 +164,14 @@ class Session:
             self._audience.show_pose(scan, robot)
             if not foreseen:
                 self._audience.show_scan(scan, robot, self.map)
-            if not self._builder.offer(partial(self._integrate, scan)):
+            if not self._builder.offer(partial(self._integrate, scan), even_if_full=self._ending):
                 self.ledger.drop("scan: queue full")
 
     def _integrate(self, scan: Scan) -> None:
         if self._gives_up():
             return
         self._check_mounts(scan.frame)
-        hurry = self.backlog > HURRY_ABOVE or self._deadline < math.inf
+        hurry = self.backlog > HURRY_ABOVE or self._ending
         loops = self.ledger.counts["loops closed"]
         try:
             self._mapper.integrate(scan, hurry=hurry)
@@ -183,7 +189,7 @@ class Session:
     def _flush(self) -> None:
         if self._holding:
             self._holding, self._stale = False, True
-            self._mapper.flush(hurry=self._deadline < math.inf)
+            self._mapper.flush(hurry=self._ending)
 
     def _keep(self) -> None:
         self._keeping = False
@@ -204,7 +210,7 @@ class Session:
                 self.ledger.notice(finding.message)
 
     def _refresh_is_due(self) -> bool:
-        return time.monotonic() >= self._due and self._deadline == math.inf
+        return time.monotonic() >= self._due and not self._ending
 
     def _refresh(self, final: bool = False) -> None:
         start = time.monotonic()
@@ -213,7 +219,7 @@ class Session:
             if scan := self._latest:  # The first use builds an index, which must not delay a scan.
                 known.label(transform(scan.world_from_sensor, scan.points[::50]))
             self._stale, self.map = False, known
-            if self._deadline == math.inf:
+            if not self._ending:
                 self._audience.show_map(self.map, self._latest)
         self._due = start + max(self._settings.publish_period, (time.monotonic() - start) / SNAPSHOT_SHARE)
 

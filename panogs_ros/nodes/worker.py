@@ -31,9 +31,9 @@ class Worker:
         """The offered jobs that have not ended."""
         return len(self._offers)
 
-    def offer(self, job: Callable[[], None]) -> bool:
-        """Never waits. False if the queue is full."""
-        if self.backlog >= self._capacity:
+    def offer(self, job: Callable[[], None], even_if_full: bool = False) -> bool:
+        """Queues a job and counts it in the backlog. Never waits. Returns False if there was no room for it."""
+        if self.backlog >= self._capacity and not even_if_full:
             return False
         self._offers.add(job)
         self.post(job).add_done_callback(lambda _: self._offers.discard(job))

@@ -1,0 +1,16 @@
+"""What a live run has lost, in words."""
+
+from panogs_ros.sensing.ledger import Ledger
+
+
+def describe_losses(ledger: Ledger, hurried: int) -> str:
+    """Returns an empty text if nothing was dropped and no scan was `hurried`."""
+    scans = sum(count for reason, count in ledger.dropped.items() if reason.startswith("scan:"))
+    total, sentences = max(ledger.counts["scans read"], scans + hurried), []
+    if scans:
+        sentences.append(f"{scans:,} of {total:,} scans are not in the map.")
+    if reasons := [f"{count:,} ({reason})" for reason, count in ledger.dropped.most_common() if count]:
+        sentences.append(f"Dropped: {', '.join(reasons)}.")
+    if hurried:
+        sentences.append(f"{hurried:,} of {total:,} scans were hurried: the 2D models did not see their images.")
+    return " ".join(sentences)
