@@ -172,7 +172,7 @@ def test_a_retired_foreground_is_not_painted_on_what_it_hid():
     splats.observe(blocked, leaving, hurry=True)
     splats.retire(leaving)
     splats.polish()
-    assert psnr(splats.gaussians(), clear, patch) > 18  # painted red, it has 7 dB
+    assert psnr(splats.gaussians(), clear, patch) > 24  # painted red, it has 7 dB
 
 
 def test_an_empty_map_and_a_view_without_depth_are_harmless():

@@ -13,9 +13,9 @@ from panogs_ros.config.splatting import SplattingSettings
 from panogs_ros.splatting.adam import LARGEST
 from panogs_ros.splatting.frustum import in_frustum, lens_and_pose
 from panogs_ros.splatting.pool import Pool
-from panogs_ros.splatting.projection import to_camera
+from panogs_ros.splatting.projection import NEAR, to_camera
 from panogs_ros.splatting.rasteriser import ByGsplat, ByKernels, draw
-from panogs_ros.splatting.table import OPACITY
+from panogs_ros.splatting.table import MEAN, OPACITY
 from panogs_ros.splatting.target import Target
 from panogs_ros.splatting.view import View
 from panogs_ros.vectors import row_of, serial
@@ -39,6 +39,7 @@ class Keyframe:
             torch.from_numpy(each).to(device)
             for each in (target.pixels.transpose(2, 0, 1).copy(), target.depth, target.counted, target.farthest)
         )
+        self._projection = torch.tensor(target.camera.matrix @ view.camera_from_map[:3], dtype=torch.float32).to(device)
         self.gain = torch.tensor(gain, dtype=torch.float32, device=device).view(3, 1, 1)  # pixel = gain * colour + bias
         self.bias = torch.zeros_like(self.gain)
         self._rows, self._met = np.zeros(0, np.int32), 0  # those in view, of the pool's first so many
@@ -64,7 +65,7 @@ class Keyframe:
         """
         rows = self.rows(pool)
         if (lost := rows[leaving[rows]]).size:
-            image = self._draw(pool, lost).image
+            image = self._draw(pool.select(lost)).image
             self._counted = self._counted & ((image[4] < _TRACE) | (image[3] > image[4] * self._farthest))
         return self._counted.sum().item() > _WORTHWHILE * self.target.counted.sum()
 
@@ -79,14 +80,15 @@ class Keyframe:
     def error(self, pool: Pool) -> np.ndarray:
         """[H, W, 1], the colour error where it counts."""
         self.rows(pool)
-        image = self._draw(pool, self._showing).image
+        image = self._draw(pool.select(self._showing)).image
         return (self._residual(image).abs().mean(0) * self._weights(image))[..., None].cpu().numpy()
 
     def gradient(self, pool: Pool) -> tuple[torch.Tensor, torch.Tensor]:
         """Gives the rows in view and the loss's [V, 14] gradient for them. The exposure takes its own step."""
         every, survey = self.rows(pool), self._steps % _SURVEY_EVERY == 0
         rows = every if survey else self._showing
-        drawing = self._draw(pool, rows)
+        table = pool.select(rows)
+        drawing = self._draw(table)
         image, d_image = drawing.image, torch.empty(drawing.image.shape, device=pool.device)
         self._showing, self._steps = rows[drawing.narrow(_SLIGHT)], self._steps + 1
         weights, inverse = self._weights(image), self._depth.sign().div_(self._depth.clamp(min=0.1))
@@ -97,7 +99,16 @@ class Keyframe:
         self._slope(too_far, _DEPTH_KNEE).mul_(weights).mul_(self.settings.depth_weight)
         torch.mul(too_far, inverse, out=d_image[3])
         torch.add(too_far.neg_(), weights, alpha=-_OPAQUE, out=d_image[4])
-        return pool.send(rows), drawing.backward(d_image)
+        # Adam takes full steps on a faint gradient too. So a Gaussian that shows only by its rim must get none, or it
+        # would give up its own colour to suit its neighbours' pixels.
+        return pool.send(rows), drawing.backward(d_image).mul_(self._at_centres(table, weights))
+
+    def _at_centres(self, table: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
+        """[V, 1]: the value of an [H, W] image at each Gaussian's centre, or at the nearest pixel of its border."""
+        u, v, z = torch.addmm(self._projection[:, 3:], self._projection[:, :3], table[:, MEAN].T)
+        z, (height, width) = z.clamp_(min=NEAR), image.shape
+        columns, rows = u.div_(z).clamp_(0, width - 1).round_(), v.div_(z).clamp_(0, height - 1).round_()
+        return image.take(torch.add(columns.long(), rows.long(), alpha=width))[:, None]
 
     def _meet(self, pool: Pool, rows: np.ndarray) -> None:
         """Fades what the scan passed through, and colours what this view shows and no later one has."""
@@ -108,8 +119,8 @@ class Keyframe:
         if len(grey := rows[shown & np.isinf(pool.seen_from[rows])]):
             pool.paint(grey, target.pixels, self.gain.cpu().numpy().ravel(), target.camera, self.camera_from_map)
 
-    def _draw(self, pool: Pool, rows: np.ndarray) -> ByKernels | ByGsplat:
-        return draw(pool.select(rows), self.target.camera, self.camera_from_map, self.target.blur, self.target.counted)
+    def _draw(self, table: torch.Tensor) -> ByKernels | ByGsplat:
+        return draw(table, self.target.camera, self.camera_from_map, self.target.blur, self.target.counted)
 
     def _weights(self, image: torch.Tensor) -> torch.Tensor:
         """Where the scan met something well before the map, the picture shows a thing that has moved on."""
