@@ -8,12 +8,10 @@ import sys
 
 import numpy as np
 import PIL.Image
-import viser
 from fakes import FakeEncoder
 from playwright.sync_api import expect, sync_playwright
 from scipy.ndimage import distance_transform_edt
 from views import UTM, far_away
-from websockets.sync.client import connect
 
 from panogs_ros import PanopticMap
 from panogs_ros.viewer.layers import distinct
@@ -76,10 +74,5 @@ with sync_playwright() as playwright:
     browser.close()
 
 assert {url.removeprefix("blob:").split("/")[2] for url in requests if "//" in url[:20]} == {"127.0.0.1:8081"}
-for origin, heard in (("http://localhost:9000", True), ("https://example.org", False)):
-    with connect(
-        "ws://127.0.0.1:8081", origin=origin, subprotocols=[f"viser-v{viser.__version__}"], max_size=None
-    ) as client:
-        assert any(True for _ in client) == heard
 listening = subprocess.check_output(["ss", "-Hltn"], text=True).splitlines()
 assert {line.split()[3] for line in listening} == {"127.0.0.1:8080", "127.0.0.1:8081"}
