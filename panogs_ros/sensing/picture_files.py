@@ -1,0 +1,41 @@
+"""Writes pictures as PNG files that panogs can recognise, so that it replaces its own and never the user's."""
+
+import os
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from PIL.PngImagePlugin import PngInfo
+
+from panogs_ros.errors import InputError
+
+_KEY = "panogs"  # of a text in the file, which holds a checksum of the pixels; so an edited picture is the user's
+
+
+def save_picture(path: Path, pixels: np.ndarray) -> None:
+    """Saves [H, W, 3] uint8 RGB pixels."""
+    check_picture_path(path)
+    picture, texts = PIL.Image.fromarray(pixels), PngInfo()
+    texts.add_text(_KEY, _checksum(picture))
+    picture.save(path, "PNG", compress_level=1, pnginfo=texts)
+
+
+def check_picture_path(path: Path) -> None:
+    """Raises InputError if something is there, other than an unchanged picture of `save_picture` or an empty file."""
+    if os.path.lexists(path) and (path.is_symlink() or not path.is_file() or not _is_replaceable(path)):
+        raise InputError(
+            f"{path} is in the way. panogs did not write it, or it has been changed since. "
+            "Move it, or name another output."
+        )
+
+
+def _is_replaceable(path: Path) -> bool:
+    with suppress(OSError), PIL.Image.open(path) as picture:
+        return _KEY in picture.info and picture.info[_KEY] == _checksum(picture)
+    return not path.stat().st_size
+
+
+def _checksum(picture: PIL.Image.Image) -> str:
+    return f"{zlib.crc32(picture.tobytes()):08x}"
