@@ -8,6 +8,7 @@ import torch
 
 from panogs_ros.config import Config
 from panogs_ros.language.observation import Observation
+from panogs_ros.sensing.image_worth import is_clipped
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.splatting.anchors import AnchorGrid, Anchors
 from panogs_ros.splatting.gaussians import Gaussians
@@ -18,6 +19,7 @@ from panogs_ros.splatting.visibility import Sight, look
 from panogs_ros.store.submap import Submap
 
 _MISSES = 2
+_CLIPPED = 0.1  # of a poor view's weight, for the anchors that lie in its black or white parts
 _NEAR = 50  # voxels; a view from nearer shows too little around a point to be worth more
 
 
@@ -85,13 +87,16 @@ class ActiveMap:
         self.seed()
         self.splats.polish()
 
-    def weigh(self, sight: Sight) -> np.ndarray:
-        """What the view would add to each of its anchors' evidence."""
-        return 1 / (1 + (sight.depths / (_NEAR * self.grid.voxel)) ** 2)
+    def weigh(self, view: View, sight: Sight) -> np.ndarray:
+        """What the view would add to each of its anchors' evidence. A near and well exposed view adds most."""
+        weights = view.worth / (1 + (sight.depths / (_NEAR * self.grid.voxel)) ** 2)
+        if view.worth < 1:  # In a well exposed picture, what is black or white is a thing of that colour.
+            weights[is_clipped(sight.sample(view.pixels))] *= _CLIPPED
+        return weights
 
-    def novelty(self, sight: Sight) -> float:
+    def novelty(self, view: View, sight: Sight) -> float:
         """The share of their evidence that the view would bring to its anchors."""
-        weights = self.weigh(sight)
+        weights = self.weigh(view, sight)
         return float(np.average(weights / (weights + self._evidence[sight.anchors]), weights=np.sqrt(weights)))
 
     def unseen(self, sight: Sight) -> int:
@@ -103,10 +108,10 @@ class ActiveMap:
         self._normals[sight.anchors], self._spacings[sight.anchors] = surface.normals, surface.spacings
         return surface.among(sight.anchors, len(self.grid))
 
-    def expect(self, sight: Sight, result: Callable[[], Observation | None]) -> None:
+    def expect(self, sight: Sight, weights: np.ndarray, result: Callable[[], Observation | None]) -> None:
         """The view's evidence counts at once, so that the choice of views does not depend on the models' speed."""
         self._coming.append(result)
-        self._evidence[sight.anchors] += self.weigh(sight)
+        self._evidence[sight.anchors] += weights
 
     def record(self, observation: Observation) -> None:
         self.observations.append(observation)

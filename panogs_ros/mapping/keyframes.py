@@ -1,18 +1,23 @@
 """Chooses the images worth learning from, and makes views of them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from panogs_ros.config.mapping import MappingSettings
-from panogs_ros.geometry import invert, separation
+from panogs_ros.geometry import invert
+from panogs_ros.mapping.camera_health import CameraHealth, steps_between
 from panogs_ros.motion import Sifted, mover_mask
-from panogs_ros.sensing.frame import UnreadableImageError
+from panogs_ros.sensing.frame import Image, UnreadableImageError
+from panogs_ros.sensing.image_worth import appraise
 from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.splatting.view import View
+from panogs_ros.sensing.upright import Turn, quarter_turns
+from panogs_ros.splatting.view import MUCH_BETTER, View
 from panogs_ros.splatting.visibility import sparse_depth
 
 _PATIENCE = 2 * 10**9  # nanoseconds; a camera that stands still gives a keyframe this often
+_RETRY = 18 * 10**7  # nanoseconds between looks for a better image, after a poor keyframe
 
 
 class Keyframes:
@@ -20,32 +25,63 @@ class Keyframes:
         self._settings, self._voxel, self._ledger = settings, voxel, ledger
         self._world_from_map = world_from_map
         self.last: dict[str, tuple[int, np.ndarray]] = {}
+        self._worths: dict[str, tuple[float, int]] = {}  # of each camera's last keyframe, and when it last tried again
         self.scans = 0
+        self._health = CameraHealth(voxel, ledger)
 
     def choose(self, sifted: Sifted, points: np.ndarray) -> Iterator[View]:
-        """`points` are the scan's usable ones, in the map."""
+        """Gives the scan's keyframes. `points` are its usable points, in the map.
+
+        Each view is turned by quarter turns until it is nearest to upright. A useless image is left out, and the
+        camera's next image takes its place.
+        """
         scan, self.scans = sifted.scan, self.scans + 1
         if self._settings.hold_out and self.scans % self._settings.hold_out == 0:
             return
         for index, (image, pose) in enumerate(zip(scan.frame.images, scan.world_from_cameras, strict=True)):
-            if not self._is_due(image.camera.name, image.stamp, pose):
+            self._health.follow(image, pose)
+            name, overdue = image.camera.name, self._overdue(image, pose)
+            last_worth, tried = self._worths.get(name, (1.0, 0))
+            if overdue < 1 and (MUCH_BETTER * last_worth > 1 or image.stamp - tried < _RETRY):
                 continue
             try:
-                pixels = image.pixels
+                view = self._upright_view(image, pose, points)
             except UnreadableImageError:
                 self._ledger.drop("image: unreadable")
                 continue
-            self.last[image.camera.name] = image.stamp, pose
+            if not (worth := self._health.judge(image, pose, appraise(view.pixels, view.depth)).weight):
+                continue
+            # A much better image need not wait for its turn. A much poorer one waits for one more turn.
+            if overdue < (0 if worth >= MUCH_BETTER * last_worth else 2 if MUCH_BETTER * worth <= last_worth else 1):
+                self._worths[name] = last_worth, image.stamp
+                continue
+            self.last[name], self._worths[name] = (image.stamp, pose), (worth, image.stamp)
             self._ledger.counts["keyframes"] += 1
-            camera_from_map = invert(pose) @ self._world_from_map
-            depth = sparse_depth(points, image.camera, camera_from_map)
-            passing = mover_mask(sifted, index) if sifted.tracks.any() else None
-            yield View(image.stamp, image.camera, camera_from_map, pixels, depth, passing)
+            passing = _turned(mover_mask(sifted, index), pose) if sifted.tracks.any() else None
+            yield replace(view, passing=passing, worth=worth)
 
-    def _is_due(self, camera: str, stamp: int, pose: np.ndarray) -> bool:
-        if camera not in self.last:
-            return True
-        last_stamp, last_pose = self.last[camera]
-        metres, radians = separation(last_pose, pose)
-        moved = max(metres / self._voxel, np.degrees(radians))
-        return moved >= self._settings.keyframe_spacing or stamp - last_stamp >= _PATIENCE
+    def conclude(self) -> None:
+        """Call it at the end of a run. It records a fault if too many of the images were useless."""
+        self._health.conclude()
+
+    def _upright_view(self, image: Image, pose: np.ndarray, points: np.ndarray) -> View:
+        turn = Turn.by(image.camera, quarter_turns(pose[2, :3]) * np.pi / 2)
+        pixels, camera_from_map = (
+            _turned(image.pixels, pose),
+            turn.turned_from_camera @ invert(pose) @ self._world_from_map,
+        )
+        return View(
+            image.stamp, turn.camera, camera_from_map, pixels, sparse_depth(points, turn.camera, camera_from_map)
+        )
+
+    def _overdue(self, image: Image, pose: np.ndarray) -> float:
+        """The way or the time since the camera's last keyframe, as a multiple of that between keyframes."""
+        if image.camera.name not in self.last or not self._settings.keyframe_spacing:
+            return np.inf
+        last_stamp, last_pose = self.last[image.camera.name]
+        moved = steps_between(last_pose, pose, self._voxel)
+        return max(moved / self._settings.keyframe_spacing, (image.stamp - last_stamp) / _PATIENCE)
+
+
+def _turned(image: np.ndarray, world_from_camera: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(image, quarter_turns(world_from_camera[2, :3])))

@@ -46,7 +46,7 @@ class Observer:
         self._latest[view.camera.name] = view, movers
         if self._adds_enough(view, sight, self._config.mapping.novelty):
             self._observe(view, sight, movers)
-        elif (new := self._casting.novelty(movers.anchors, self._active.weigh(movers)) >= _NEW_MOVER).any():
+        elif (new := self._casting.novelty(movers.anchors, self._active.weigh(view, movers)) >= _NEW_MOVER).any():
             self._glance(view, movers.take(new))
 
     def conclude(self) -> None:
@@ -58,7 +58,7 @@ class Observer:
     def _adds_enough(self, view: View, sight: Sight, novelty: float) -> bool:
         waited = view.stamp - self.last.get(view.camera.name, 0) >= _PATIENCE
         return len(sight.anchors) >= _MIN_SIGHT and (
-            self._active.novelty(sight) >= novelty or (waited and self._active.unseen(sight) >= _SMALL_THING)
+            self._active.novelty(view, sight) >= novelty or (waited and self._active.unseen(sight) >= _SMALL_THING)
         )
 
     def _observe(self, view: View, sight: Sight, movers: Sight) -> None:
@@ -76,12 +76,12 @@ class Observer:
 
     def _start(self, look: Callable[..., Percept], view: View, sight: Sight, movers: Sight, groups: np.ndarray) -> None:
         both, first = sight.joined(movers), len(sight.anchors)
-        weights, headroom = self._active.weigh(both), self._active.splats.headroom
+        weights, headroom = self._active.weigh(view, both), self._active.splats.headroom
 
         def work() -> list[Observation | None]:
             with self._ledger.timed("2D models"):
                 try:
-                    percept = headroom.run(lambda: look(view.pixels, both, groups, self._models, self._config))
+                    percept = headroom.run(lambda: look(view, both, groups, self._models, self._config))
                 except GpuFullError:
                     if not self._live:
                         raise
@@ -92,7 +92,7 @@ class Observer:
 
         self._queue.append(job := self._threads.submit(work))
         if len(sight.anchors):
-            self._active.expect(sight, lambda: job.result()[0])
+            self._active.expect(sight, weights[:first], lambda: job.result()[0])
         if len(movers.anchors):
             self._casting.expect(movers.anchors, weights[first:], lambda: job.result()[1])
         if len(self._queue) > _QUEUED:

@@ -12,9 +12,12 @@ from panogs_ros.groups import unit
 from panogs_ros.language.observation import Observation
 from panogs_ros.panoptic.masks import find_masks
 from panogs_ros.panoptic.models import Models
+from panogs_ros.sensing.upright import Turn
+from panogs_ros.splatting.view import View
 from panogs_ros.splatting.visibility import Sight
 
 _MID_GREY = 0.5
+_HIGHLIGHTS = 200  # of 255; a picture whose brightest parts are darker is underexposed, and is scaled up to this
 _LAST = 0.9999  # of an image's side
 _SPOTS = 4096  # enough to hit every patch
 
@@ -30,12 +33,13 @@ class Percept:
     best: np.ndarray  # [V] the surest
 
 
-def perceive(pixels: np.ndarray, sight: Sight, segments: np.ndarray, models: Models, config: Config) -> Percept:
+def perceive(view: View, sight: Sight, segments: np.ndarray, models: Models, config: Config) -> Percept:
     """`segments` numbers the sight's anchors, and shows where to prompt."""
-    pixels = _brighten(pixels)
-    prompt = models.masker.open(pixels, config.panoptic.mask_size)
+    pixels, sight = _as_shown(view, sight)
+    # A turned picture has empty corners, and must not lose detail to them.
+    prompt = models.masker.open(pixels, round(config.panoptic.mask_size * np.sqrt(pixels.size / view.pixels.size)))
     masks, qualities = find_masks(prompt, sight, segments, pixels.shape[1] / pixels.shape[0], config.panoptic.prompts)
-    tokens = _tokens(pixels, sight.pixels, models, config)
+    tokens = _tokens(view, pixels, sight.pixels, models, config)
     values = tokens.flatten(0, 1)
     cover = interpolate(torch.from_numpy(masks).to(values)[:, None], tokens.shape[:2], mode="area").flatten(1)
     cover *= values.any(1)
@@ -47,15 +51,16 @@ def perceive(pixels: np.ndarray, sight: Sight, segments: np.ndarray, models: Mod
     return Percept(features, len(masks) + patches, *(sight.sample(_paint(masks, layering)) for layering in layerings))
 
 
-def glance(pixels: np.ndarray, sight: Sight, things: np.ndarray, models: Models, config: Config) -> Percept:
+def glance(view: View, sight: Sight, things: np.ndarray, models: Models, config: Config) -> Percept:
     """Looks only at the strip of the image with a few things that need no masks, as `things` numbers the anchors."""
+    pixels, sight = _as_shown(view, sight)
     (height, width, _), (low, high) = pixels.shape, (sight.pixels.min(0), sight.pixels.max(0))
     span = min(width, max(height, round((high[0] - low[0]) * width) + 2))
     left = int(np.clip((high[0] + low[0]) / 2 * width - span / 2, 0, width - span))
     sight = replace(sight, pixels=(sight.pixels * (width / span, 1) - (left / span, 0)).clip(0, _LAST))
     # A thing alone is hard to tell, so all beside and below it is shown too.
     context = np.random.default_rng(0).uniform((0, low[1]), _LAST, (_SPOTS, 2))
-    tokens = _tokens(_brighten(pixels)[:, left : left + span], np.r_[context, sight.pixels], models, config)
+    tokens = _tokens(view, pixels[:, left : left + span], np.r_[context, sight.pixels], models, config)
     cover = np.zeros((things.max() + 1, tokens.shape[0] * tokens.shape[1]), np.float32)
     np.add.at(cover, (things, _patches(sight, tokens)), 1)
     means = torch.from_numpy(unit(cover, 1)).to(tokens) @ tokens.flatten(0, 1)
@@ -71,8 +76,20 @@ def lift(percept: Percept, rows: slice, anchors: np.ndarray, weights: np.ndarray
     return Observation(percept.features[used], anchors.astype(np.int32), weights, regions, objects, percept.parts[rows])
 
 
-def _tokens(pixels: np.ndarray, spots: np.ndarray, models: Models, config: Config) -> torch.Tensor:
-    return models.encoder.tokens(pixels, config.language.tiles, None if config.language.exact else spots)
+def _as_shown(view: View, sight: Sight) -> tuple[np.ndarray, Sight]:
+    """The view's picture as the models get it, bright and upright, and where the sight's anchors are in that."""
+    pixels, camera = _brighten(view.pixels), view.camera
+    if not (turn := Turn.upright(camera, view.camera_from_map[:3, 2])):
+        return pixels, sight
+    places = turn.places(sight.pixels * (camera.width, camera.height) - 0.5) + 0.5
+    fractions = (places / (turn.camera.width, turn.camera.height)).clip(0, _LAST)
+    return turn.picture(pixels), replace(sight, pixels=fractions.astype(np.float32))
+
+
+def _tokens(view: View, pixels: np.ndarray, spots: np.ndarray, models: Models, config: Config) -> torch.Tensor:
+    """`language.tiles` tiles span the view's shorter side, however the `pixels` that were made from it are turned."""
+    rows = max(1, round(config.language.tiles * len(pixels) / min(view.camera.width, view.camera.height)))
+    return models.encoder.tokens(pixels, rows, None if config.language.exact else spots)
 
 
 def _patches(sight: Sight, tokens: torch.Tensor) -> np.ndarray:
@@ -89,6 +106,8 @@ def _paint(masks: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 def _brighten(pixels: np.ndarray) -> np.ndarray:
     """Lifts a dark image's median towards mid grey: the models have seen few deep shadows."""
-    median = np.clip(np.median(pixels[::8, ::8]) / 255, 0.01, _MID_GREY)
+    sample = pixels[::8, ::8]
+    gain = max(1, _HIGHLIGHTS / max(np.percentile(sample, 99), 1))
+    median = np.clip(gain * np.median(sample) / 255, 0.01, _MID_GREY)
     gamma = max(0.5, np.log(_MID_GREY) / np.log(median))
-    return cv2.LUT(pixels, np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8))
+    return cv2.LUT(pixels, np.rint(255 * np.linspace(0, gain, 256).clip(0, 1) ** gamma).astype(np.uint8))
