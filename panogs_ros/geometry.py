@@ -61,3 +61,8 @@ def align(targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The rigid transform that takes [N, 3] sources nearest to their targets."""
     rotations, shifts = kabsch(sources[None], targets[None])
     return rigid(rotations[0], shifts[0, 0])
+
+
+def angle_between(first: np.ndarray, second: np.ndarray) -> float:
+    """The angle in radians between two unit vectors."""
+    return float(np.arccos(np.clip(first @ second, -1, 1)))

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -37,12 +37,13 @@ class Image:
 class Up:
     """Which way is up, as the recording tells it.
 
-    "gravity" is exact. "base" is the z axis of the robot's base, which leans on a slope. "acceleration" is what an
-    accelerometer felt while it moved, which is only a rough guide.
+    "gravity" is exact, and so is "survey", which is from the shape of scans across the whole recording. "base" is the
+    z axis of the robot's base, which leans on a slope. "rough" may be off by tens of degrees, as an accelerometer is
+    while it moves. "convention" is the z axis of a world that ROS defines as level, which may yet point down.
     """
 
     direction: np.ndarray  # [3] a unit vector in the sensor's frame
-    source: Literal["gravity", "base", "acceleration"] = "gravity"
+    source: Literal["gravity", "survey", "base", "rough", "convention"] = "gravity"
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +78,13 @@ class Scan:
     world_from_sensor: np.ndarray  # [4, 4] at the frame's stamp
     points: np.ndarray  # [N, 3] float32, the frame's points deskewed to its stamp, in the sensor's frame
     world_from_cameras: tuple[np.ndarray, ...]  # [4, 4] for each of the frame's images, at the image's own stamp
-    world_from_odometry: np.ndarray = field(
-        default_factory=rigid
-    )  # the closed loops' correction, which is in its poses
+    # The correction that is in its poses: that of the closed loops, or the sum of the given poses' jumps.
+    world_from_odometry: np.ndarray = field(default_factory=rigid)
+    jumped: bool = False  # The given poses have jumped by now, so the correction is theirs.
 
     def corrected(self, world_from_odometry: np.ndarray) -> "Scan":
-        """With another correction in place of its own."""
+        """The same scan, with another correction in place of its own."""
         move = world_from_odometry @ invert(self.world_from_odometry)
         cameras = tuple(move @ pose for pose in self.world_from_cameras)
-        return Scan(self.frame, move @ self.world_from_sensor, self.points, cameras, world_from_odometry)
+        pose = move @ self.world_from_sensor
+        return replace(self, world_from_sensor=pose, world_from_cameras=cameras, world_from_odometry=world_from_odometry)

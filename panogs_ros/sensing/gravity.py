@@ -48,7 +48,7 @@ class Gravity:
             return Up(vertical * np.sign(vertical @ felt))
         spin = np.linalg.norm(np.mean([_vector(message.angular_velocity) for message in used], axis=0))
         steady = abs(strength / gravity - 1) < _AT_REST and forces.std(0).max() < _SHAKING * gravity
-        return Up(felt, "gravity" if steady and spin < _TURNING else "acceleration")
+        return Up(felt, "gravity" if steady and spin < _TURNING else "rough")
 
 
 def _vector(vector: Any) -> tuple[float, float, float]:

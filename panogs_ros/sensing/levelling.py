@@ -1,0 +1,179 @@
+"""Levels the world, once, at the first scan: z is up from gravity, else from the robot's base, else from the ground."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from panogs_ros.geometry import angle_between, rigid
+from panogs_ros.sensing.frame import Frame, Scan, Up
+from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.sensing.messages import SECOND
+from panogs_ros.sensing.registration import usable
+from panogs_ros.sensing.vertical import Sample, Z, find_up, is_confirmed, near
+
+# How far up may seem to be from z in a frame that is level. A depth camera sees only a little of the scene.
+_LEVEL = {"lidar": np.radians(5), "depth": np.radians(12)}
+_ROAD = np.radians(2.5)  # A level sensor sees an ordinary road tilted by up to this much.
+_SLOPE = np.radians(20)  # the steepest streets
+_ROUGH = np.radians(45)  # how far up may be from the nearest of a sensor's axes
+_AXES = (*np.eye(3), *-np.eye(3))
+_CHECKED_AT = (0, 2, 4, 7, 11, 16, 22, 30)  # seconds into the run, at which a scan is kept for the check
+_CHECKED_WITH = (5, len(_CHECKED_AT))  # scans
+_SOURCES = {"gravity": "gravity", "base": "the robot's base"}
+
+
+def level(frame: Frame, returns: np.ndarray, setting: str, ledger: Ledger) -> np.ndarray:
+    """Gives the first scan's world_from_sensor. That is its given pose if the poses' z is up.
+
+    `returns` are [N, 3] of its points, and `setting` is input.up.
+    """
+    given = np.eye(4) if frame.world_from_sensor is None else frame.world_from_sensor
+    if setting == "poses":
+        return given
+    told = frame.up
+    if setting != "auto":
+        told = Up(np.eye(3)["xyz".index(setting[-1])] * (-1 if setting[0] == "-" else 1), "rough")
+    posed = frame.world_from_sensor is not None
+    found = _up_with_poses(frame, returns, told, given[2, :3]) if posed else _up_without_poses(frame, returns, told)
+    if found is None or (lean := angle_between(found.direction, given[2, :3])) < 1e-6:
+        return given
+    source = _SOURCES.get(found.source, "the ground")
+    ledger.chosen["up"] = f"from {source}, {np.degrees(lean):.0f} degrees from the {'poses' if posed else 'sensor'}'s z"
+    if posed:
+        ledger.notice(
+            f"The z axis of the poses is {np.degrees(lean):.0f} degrees from up, as {source} shows. So the map is "
+            "levelled, with its origin at the first scan. To keep the poses' frame, use --set input.up=poses."
+        )
+    return level_from_sensor(found.direction)
+
+
+def level_from_sensor(up: np.ndarray) -> np.ndarray:
+    """The [4, 4] rotation that takes `up` to z. The new x is below the sensor's x, unless that is nearly vertical."""
+    ahead = np.eye(3)[0] if abs(up[0]) < 0.95 else -np.sign(up[0]) * Z
+    left = np.cross(up, ahead)
+    left /= np.linalg.norm(left)
+    return rigid(np.array([np.cross(left, up), left, up]))
+
+
+def turned(frame: Frame, new_from_sensor: np.ndarray) -> Frame:
+    """The points and pictures of a frame, as a sensor in the same place with other axes would give them."""
+    images = tuple(
+        replace(
+            image,
+            camera_from_sensor=image.camera_from_sensor @ new_from_sensor.T,
+            decode=partial(getattr, image, "pixels"),
+        )
+        for image in frame.images
+    )
+    return replace(frame, points=frame.points @ new_from_sensor[:3, :3].T.astype(np.float32), images=images)
+
+
+def survey(frames: Sequence[Frame]) -> np.ndarray | None:
+    """Gives up in the frame of the given poses, from frames across a recording, or None if none has enough points."""
+    samples = [_sample(frame, pose) for frame in frames if (pose := frame.world_from_sensor) is not None]
+    if not (usable_samples := [sample for sample in samples if sample]):
+        return None
+    return find_up(usable_samples, _AXES, lambda up: _axis_score(up, np.eye(3)))
+
+
+class LevelCheck:
+    """A depth camera's first view can mislead. This looks at later ones, and records a fault if the world is tilted."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._samples = ledger, list[Sample]()
+        self._start: int | None = None
+
+    def add(self, scan: Scan) -> None:
+        frame, samples = scan.frame, self._samples
+        if frame.sensor != "depth" or (frame.up and frame.up.source in ("gravity", "survey", "base")):
+            return
+        self._start = frame.stamp if self._start is None else self._start
+        if len(samples) == len(_CHECKED_AT) or frame.stamp < self._start + _CHECKED_AT[len(samples)] * SECOND:
+            return
+        if not (sample := _sample(frame, scan.world_from_sensor)):
+            return
+        samples.append(sample)
+        if len(samples) in _CHECKED_WITH:
+            up = find_up(samples, [Z], lambda up: max(near(up, Z) + 2, 0))
+            if (lean := angle_between(up, Z)) > _SLOPE:
+                seen = up @ samples[0].shared_from_sensor
+                axis = "-" * bool(seen[abs(seen).argmax()] < 0) + "xyz"[abs(seen).argmax()]
+                self._ledger.fault(
+                    "levelling",
+                    f"The map is tilted by about {np.degrees(lean):.0f} degrees, since the first view did not show "
+                    f"which way is up. Map again with --set input.up={axis}, or record an IMU or TF with a base_link.",
+                )
+
+
+def _sample(frame: Frame, world_from_sensor: np.ndarray) -> Sample | None:
+    points = frame.points[:: len(frame.points) // 40_000 | 1]
+    returns = points[usable(points)]
+    return Sample.of(frame, returns, world_from_sensor) if len(returns) >= 1000 else None
+
+
+def _up_without_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up | None:
+    """None where the sensor is level already."""
+    if told and told.source in ("gravity", "survey"):
+        return told
+    sample = Sample.of(frame, returns, np.eye(4))
+    ground = find_up([sample], [told.direction] if told else [], partial(_told_score, told))
+    found = _weigh(sample, ground, told)
+    return None if found is not told and angle_between(ground, Z) < _ROAD else found
+
+
+def _up_with_poses(frame: Frame, returns: np.ndarray, told: Up | None, z: np.ndarray) -> Up | None:
+    """None where `z`, the poses' z axis in the sensor's frame, is up already."""
+    assert frame.world_from_sensor is not None
+    axes, tolerance = frame.world_from_sensor[:3, :3], _LEVEL[frame.sensor]
+    lean = angle_between(told.direction, z) if told else np.pi
+    if told and told.source in ("gravity", "survey", "base") and lean < _LEVEL["lidar"]:
+        return None
+    if told and (told.source == "survey" or (told.source == "gravity" and lean > _SLOPE)):
+        return _snapped(told, axes, _ROAD)
+    sample, guesses = Sample.of(frame, returns, np.eye(4)), [*axes, *-axes, *([told.direction] if told else [])]
+    ground = find_up([sample], guesses, lambda up: _told_score(told, up) + _axis_score(up, axes))
+    if angle_between(ground, z) < tolerance:  # This holds for wheel odometry that starts on a slope, too.
+        return None
+    found = _weigh(sample, ground, told)
+    if found.source != "gravity" and angle_between(found.direction, z) < _SLOPE:
+        # A robot on a slope leans with the ground, while the walls stay upright.
+        on_the_ground = angle_between(ground, told.direction if told and told.source == "base" else Z) < tolerance
+        if on_the_ground or not is_confirmed(sample, ground, z):
+            return None
+    return _snapped(found, axes, tolerance if found.source == "gravity" else _SLOPE, sample)
+
+
+def _weigh(sample: Sample, ground: np.ndarray, told: Up | None) -> Up:
+    """Gravity wins over the ground. So does the base, unless its transform was plainly never measured."""
+    if told and told.source in ("gravity", "base"):
+        apart = angle_between(ground, told.direction)
+        wrong = apart > np.pi - _SLOPE or (apart > _LEVEL[sample.sensor] and is_confirmed(sample, ground, told.direction))
+        if told.source == "gravity" or not wrong:
+            return told
+    return Up(ground, "survey")
+
+
+def _snapped(up: Up, axes: np.ndarray, within: float, sample: Sample | None = None) -> Up:
+    """A world with y up or z down is level but for its names, and its axis is more exact than any estimate."""
+    axis = max((*axes, *-axes), key=lambda axis: axis @ up.direction)
+    apart = angle_between(axis, up.direction)
+    if apart > within or (sample and apart > _ROAD and is_confirmed(sample, up.direction, axis)):
+        return up
+    return replace(up, direction=axis / np.linalg.norm(axis))
+
+
+def _told_score(told: Up | None, up: np.ndarray) -> float:
+    if told is None:
+        return 0.0
+    if told.source == "convention":
+        return max(near(up, told.direction) + 3, near(up, -told.direction) + 2, 0)
+    if told.source == "base":
+        return max(near(up, told.direction) + 5, 0)
+    return -10 * max(angle_between(up, told.direction) / _ROUGH - 1, 0) ** 2 + near(up, told.direction, 45)
+
+
+def _axis_score(up: np.ndarray, axes: np.ndarray) -> float:
+    """Most given poses have z up, and most others have one of their [3, 3] axes up or down."""
+    return max(near(up, axes[2]) + 2.5, *(near(up, axis) + 1 for axis in (*axes, *-axes)), 0)
