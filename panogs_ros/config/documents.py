@@ -1,6 +1,7 @@
 """Reads the YAML that people type, and words its faults for them."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -26,7 +27,13 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# OpenCV tags its matrices, which are plain mappings of rows, cols and data.
+_Loader.add_multi_constructor("tag:yaml.org,2002:opencv-", lambda loader, _, node: loader.construct_mapping(node, True))
+
+
 def parse_yaml(text: str | bytes, origin: str) -> Any:
+    if isinstance(text, bytes):  # OpenCV's first line is no valid directive, and may lack the --- after it.
+        text = re.sub(rb"\A(\xef\xbb\xbf)?\s*%YAML[: ]1\.\d", b"#", text)
     try:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:

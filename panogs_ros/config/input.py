@@ -1,6 +1,6 @@
 """Settings for reading a recording."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -22,6 +22,8 @@ class InputSettings(Section):
     """The TF frame that a pose topic or file describes. Empty: Odometry's child, else base_link, else the sensor."""
     sensor_frame: str = ""
     """The LiDAR's TF frame, for clouds that come in another. Empty: the clouds', unless that is the world."""
+    up: Literal["auto", "poses", "x", "-x", "y", "-y", "z", "-z"] = "auto"
+    """The range sensor's axis that points roughly up at the first scan. poses: keep the poses' frame, unlevelled."""
     clock_offsets: dict[str, float] = Field(default_factory=dict)
     """Seconds by which a camera's clock is ahead of the range sensor's, as in {cam2: 0.25}. Others are found."""
     range_scale: float = Field(1, gt=0)

@@ -8,8 +8,12 @@ from pydantic.fields import FieldInfo
 
 
 def plain(word: Any) -> str:
-    """A key or a choice as the schema spells it: `Max-Range` and `max range` are `max_range`."""
-    return "_".join(str(word).lower().replace("-", " ").split())
+    """A key or a choice as the schema spells it: `Max-Range` and `max range` are `max_range`.
+
+    A leading minus is a sign, as in the axis `-z`, and is kept.
+    """
+    text = str(word).lower().strip()
+    return "_".join((text[:1] + text[1:].replace("-", " ")).split())
 
 
 def choices(field: FieldInfo) -> tuple[str, ...]:

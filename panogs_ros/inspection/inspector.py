@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from panogs_ros.config import Config
 from panogs_ros.config.input import InputSettings
+from panogs_ros.config.mapping import MappingSettings
 from panogs_ros.errors import InputError
 from panogs_ros.inspection.findings import CameraFacts, ClockFacts, Inspection, Link, Stream
 from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
@@ -16,7 +18,7 @@ from panogs_ros.sensing.lens import Lens
 from panogs_ros.sensing.messages import SECOND
 from panogs_ros.sensing.mount_check import check_mounts
 from panogs_ros.sensing.overlay import overlay_frame, save_picture
-from panogs_ros.sources import Source, find_source
+from panogs_ros.sources import Source, doubt_units, find_source
 from panogs_ros.sources.bag import BagSource
 from panogs_ros.sources.bag_clocks import guess_clocks, settle_clocks
 from panogs_ros.sources.bag_playback import Playback
@@ -27,9 +29,16 @@ INDEX_ENTRIES, INDEX_SECONDS = 100_000, 300
 
 
 def inspect(
-    paths: Sequence[Path], settings: InputSettings, clocks: bool = False, overlay: Path | None = None
+    paths: Sequence[Path],
+    settings: InputSettings,
+    clocks: bool = False,
+    overlay: Path | None = None,
+    mapping: MappingSettings | None = None,
 ) -> Inspection:
-    """`clocks` has every offset found from motion, which is slow. An overlay needs that for the doubtful ones."""
+    """`clocks` has every offset found from motion, which is slow. An overlay needs that for the doubtful ones.
+
+    `mapping` gives the range within which the scans' points are expected.
+    """
     found = Inspection([str(path) for path in paths])
     try:
         source = find_source(paths, settings)
@@ -47,6 +56,8 @@ def inspect(
         samples = _inspect_bags(source, found, clocks or overlay is not None, clocks)
     else:
         samples = _inspect_folder(source, found, settings)
+    if doubt := doubt_units(source, Config(input=settings, mapping=mapping or MappingSettings())):
+        found.lacking.insert(0, doubt)
     found.chosen = {"poses": "odometry"} | source.ledger.chosen
     found.notices += source.ledger.notices
     if overlay:

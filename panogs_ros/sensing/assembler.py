@@ -11,7 +11,7 @@ from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 from panogs_ros.geometry import invert, transform
 from panogs_ros.sensing.calibration_files import CameraCalibration, given_calibrations, names_topic
-from panogs_ros.sensing.clouds import Cloud, decode_cloud
+from panogs_ros.sensing.clouds import Cloud, decode_cloud, join_clouds
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR, depth_points
 from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
 from panogs_ros.sensing.given_poses import GivenPoses
@@ -21,7 +21,8 @@ from panogs_ros.sensing.messages import SECOND, CorruptMessageError, frame_of, m
 from panogs_ros.sensing.packets import PacketDecoder
 from panogs_ros.sensing.pairing import ImageQueue, Timeline
 from panogs_ros.sensing.rig import Rig, UncalibratedError
-from panogs_ros.sensing.topics import IMU, INFO, PACKETS, TF, Topics
+from panogs_ros.sensing.scan_merger import FASTEST, Part, Parts, ScanMerger
+from panogs_ros.sensing.topics import IMU, INFO, TF, Topics
 from panogs_ros.sensing.transform_tree import TransformTree
 
 START_PATIENCE = 2 * SECOND  # for calibration that is published late
@@ -33,7 +34,7 @@ MOST_WAITING = 64  # scans
 class _Waiting:
     stamp: int
     number: int
-    message: Any
+    parts: Parts  # one for each LiDAR on the topic
 
 
 class Assembler:
@@ -47,6 +48,7 @@ class Assembler:
         patience: float = 0.3,
         calibrations: Sequence[CameraCalibration] = (),
         cameras: Sequence[str] | None = None,  # those to wait for, if not all
+        scan_frame: str = "",  # where several LiDARs share the topic, the one whose frame is used; else the first heard
     ) -> None:
         self.topics, self.ledger, self.tree = topics, ledger, TransformTree()
         self.rig = Rig(topics, given_calibrations(settings, calibrations), self.tree)
@@ -54,8 +56,10 @@ class Assembler:
         self.offsets = given_offsets(settings, topics)  # nanoseconds that each camera's clock is ahead
         self.lacking: dict[str, str] = {}  # why a topic cannot be used, as of its last message
         self._stride, self._patience = settings.stride, round(patience * SECOND)
-        self.decode = PacketDecoder() if topics.types[topics.scans] == PACKETS else decode_cloud
+        self.decode = PacketDecoder(settings, ledger) if topics.packets else decode_cloud
         self._frame_from_sensor = OPTICAL_FROM_SENSOR if topics.depth else np.eye(4)
+        self._settings, self._scan_frame, self._counted = settings, scan_frame, 0
+        self._merger = ScanMerger(lambda why: ledger.drop(f"cloud of one LiDAR: {why}"))
         self._scans: deque[_Waiting] = deque()
         self._images: dict[str, ImageQueue[Any]] = {
             topic: ImageQueue() for topic in topics.cameras if cameras is None or topic in cameras
@@ -78,11 +82,10 @@ class Assembler:
 
     def push(self, topic: str, message: Any, received: int) -> list[Frame]:
         """`received` stands in for a stamp of zero. A `message` of None is one that could not be deserialised."""
-        kind, frames = self.topics.types.get(topic), []
+        kind = self.topics.types.get(topic)
         role = "scan" if topic == self.topics.scans else "image" if topic in self._images else topic
         if role == "scan":
-            self.ledger.counts["scans read"] += self._count % self._stride == 0
-            self._count += 1
+            return self._add_scans(self._group(message, received)) + self._release(everything=False)
         try:
             if message is None:
                 raise CorruptMessageError("corrupt message")
@@ -93,25 +96,23 @@ class Assembler:
             elif role == "image":
                 self.ledger.counts["images read"] += 1
                 self._images[topic].add(self._stamp(topic, message, received) - self.offsets.get(topic, 0), message)
-            elif role == "scan":
-                scan = _Waiting(self._stamp(topic, message, received), self._count - 1, message)
-                frames = self._admit(self._timeline.add(scan.stamp, scan))
             elif topic in self.topics.poses:
                 self.poses.add(topic, message, self._stamp(topic, message, received))
             elif kind == IMU:
                 self.poses.add_imu(topic, message, message_time(message, received))
         except CorruptMessageError as error:
             self.ledger.drop(f"{role}: {error}")
-        return frames + self._release(everything=False)
+        return self._release(everything=False)
 
     def flush(self) -> list[Frame]:
         """The scans that are still waiting: call it at the end, or when the topics have gone quiet."""
-        return self._admit(self._timeline.flush()) + self._release(everything=True)
+        frames = self._add_scans(self._merger.flush())
+        return frames + self._admit(self._timeline.flush()) + self._release(everything=True)
 
     def waiting_for(self) -> str:
         """Why no complete frames are coming, or "" if they are."""
         if self._cadence.last is None:
-            return f"No scan has come on {self.topics.scans}."
+            return f"{'Too few scans have' if self._merger.waiting else 'No scan has'} come on {self.topics.scans}."
         faults = list(self.lacking.values())
         for topic, queue in self._images.items():
             if queue.cadence.last is None:
@@ -134,6 +135,35 @@ class Assembler:
                 self.tree.add_transform(link, static=topic.endswith("static"))
             except CorruptMessageError as error:
                 self.ledger.drop(f"{topic}: {error}")
+
+    def _group(self, message: Any, received: int) -> list[Parts]:
+        """The scans that a message on the scan topic completes."""
+        if message is None:
+            return self._merger.add(Part(received, None))
+        stamp = self._stamp(self.topics.scans, message, received)
+        if self.topics.depth:
+            return [*self._merger.flush(), (Part(stamp, message, frame_of(message)),)]
+        return self._merger.add(Part.of(stamp, message))
+
+    def _add_scans(self, scans: list[Parts]) -> list[Frame]:
+        """Numbers and counts scans, and puts them on the timeline."""
+        frames = []
+        for parts in scans:
+            self._count += 1
+            if parts[0].message is None:
+                self.ledger.drop("scan: corrupt message")
+                continue
+            # A cloud that came too late for the scan before must not give this one its stamp.
+            after = (self._cadence.last or 0) + FASTEST
+            stamp = next((part.stamp for part in parts if part.stamp > after), parts[0].stamp)
+            frames += self._admit(self._timeline.add(stamp, _Waiting(stamp, self._count - 1, parts)))
+        read = -(-(self._count + self._merger.waiting) // self._stride)
+        self.ledger.counts["scans read"] += read - self._counted
+        self._counted = read
+        return frames
+
+    def _frame_of(self, scan: _Waiting) -> str:
+        return self._scan_frame or scan.parts[0].frame
 
     def _admit(self, believed: list[tuple[int, _Waiting]]) -> list[Frame]:
         frames = []
@@ -181,7 +211,7 @@ class Assembler:
         if not (picture := self._images[topic].nearest(scan.stamp, START_PATIENCE)):
             return False
         try:
-            self.image(topic, *picture, frame_of(scan.message))
+            self.image(topic, *picture, self._frame_of(scan))
         except (UncalibratedError, UnreadableImageError):
             return False
         return True
@@ -189,7 +219,7 @@ class Assembler:
     def _assemble(self, scan: _Waiting) -> Frame:
         self.lacking.pop(self.topics.scans, None)
         if not self._started:
-            if lack := self.poses.choose(frame_of(scan.message)):
+            if lack := self.poses.choose(self._frame_of(scan)):
                 self.lacking[self.topics.scans] = lack
                 raise CorruptMessageError("no pose")
             self._started = True
@@ -214,16 +244,47 @@ class Assembler:
         return self.poses.annotate(frame, self._frame_from_sensor)
 
     def _cloud(self, scan: _Waiting, pose: np.ndarray | None) -> Cloud:
-        """In the sensor's frame."""
-        topic, frame = self.topics.scans, frame_of(scan.message)
+        """The points of all the scan's clouds, in metres in the sensor's frame."""
+        self._check_reference(scan)
+        clouds, delays, errors = [], [], []
+        for part in scan.parts:
+            try:
+                clouds.append(self._decode(part, pose))
+                delays.append(0 if part.frame == self.poses.world else (part.stamp - scan.stamp) / SECOND)
+            except CorruptMessageError as error:
+                errors.append(error)
+        if not clouds:
+            raise errors[0]
+        for why in errors:
+            self.ledger.drop(f"cloud of one LiDAR: {why}")
+        if len(scan.parts) > 1 and self._merger.cycle:
+            self.ledger.chosen["clouds in a scan"] = str(self._merger.cycle.clouds)
+        return join_clouds(clouds, delays)
+
+    def _check_reference(self, scan: _Waiting) -> None:
+        """A calibration file's `camera_from_lidar` does not say which of several LiDARs it starts from."""
+        frames = sorted({part.frame for part in scan.parts})
+        from_file = any(given.camera_from_lidar is not None for given in self.rig.given.values())
+        if len(frames) > 1 and from_file and not self._settings.sensor_frame:
+            raise InputError(
+                f"{self.topics.scans} holds the clouds of {' and '.join(frames)}. Say which of them the calibration "
+                f"file's camera_from_lidar starts from, as in --set input.sensor_frame={frames[0]}"
+            )
+
+    def _decode(self, scan: Part, pose: np.ndarray | None) -> Cloud:
+        """One message's points, in metres in the sensor's frame."""
+        topic, frame, scale = self.topics.scans, scan.frame, self._settings.range_scale
         if self.topics.depth:
             try:
                 lens = self.rig.lens(topic, scan.message)
             except UncalibratedError as error:
                 self.lacking[topic] = str(error)
                 raise CorruptMessageError("no calibration") from error
-            return Cloud(depth_points(lens.undistort(decode_depths(scan.message), nearest=True), lens.pinhole))
+            depths = lens.undistort(decode_depths(scan.message), nearest=True)
+            return Cloud(depth_points(depths * scale, lens.pinhole))
         cloud = self.decode(scan.message)
+        if scale != 1:
+            cloud = replace(cloud, points=cloud.points * scale)
         if pose is not None and frame == self.poses.world:  # Whoever placed it has deskewed it.
             return Cloud(transform(invert(pose), cloud.points), None, cloud.intensities)
         if cloud.times is not None and np.ptp(cloud.times) * SECOND > 3 * (self._cadence.period or SECOND):
@@ -233,7 +294,7 @@ class Assembler:
         if frame == self.poses.sensor:
             return cloud
         if (sensor_from_frame := self.tree.lookup(self.poses.sensor, frame, scan.stamp)) is None:
-            self.lacking[topic] = f"TF does not link the scans' '{frame}' to input.sensor_frame '{self.poses.sensor}'."
+            self.lacking[topic] = f"TF does not link the scans' '{frame}' to the sensor's '{self.poses.sensor}'."
             raise CorruptMessageError("no transform")
         return Cloud(transform(sensor_from_frame, cloud.points), cloud.times, cloud.intensities)
 

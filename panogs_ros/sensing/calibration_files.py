@@ -1,4 +1,4 @@
-"""Calibration files: our own form, ROS camera YAML, Kalibr and KITTI."""
+"""Calibration files: our own form, ROS or OpenCV camera YAML, Kalibr and KITTI."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import yaml
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.documents import read_yaml, validate
@@ -25,6 +25,9 @@ LENS_EXAMPLE = """    size: [1280, 720]
     distortion: [0, 0, 0, 0, 0]"""
 EXTRINSIC_EXAMPLE = """    camera_from_lidar:  # takes LiDAR points to the optical frame: x right, y down, z forward
       [[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]]"""
+# What OpenCV's samples and tutorials call the parts of a ROS camera YAML.
+OPENCV_NAMES = dict.fromkeys(["cameramatrix", "k", "mtx"], "camera_matrix")
+OPENCV_NAMES |= dict.fromkeys(["distcoeffs", "dist_coeffs", "dist_coeff", "d", "dist"], "distortion_coefficients")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +53,13 @@ def read_calibration(path: Path) -> list[CameraCalibration]:
         return [_from_kitti(path)]
     document = read_yaml(path)
     keys = {plain(key): key for key in document} if isinstance(document, dict) else {}
-    if "camera_matrix" in keys:
-        return [_from_ros(validate(_RosCamera, document, str(path)), str(path))]
+    if "camera_matrix" in (names := {OPENCV_NAMES.get(name, name): key for name, key in keys.items()}):
+        return [_from_ros(validate(_RosCamera, {n: document[key] for n, key in names.items()}, str(path)), str(path))]
     if "cam0" in keys:
         chain = [key for name, key in keys.items() if name.startswith("cam")]
         cameras = [validate(_KalibrCamera, document[key], f"{path}, {key}") for key in chain]
-        names = [camera.rostopic or key for camera, key in zip(cameras, chain, strict=True)]
-        return [_from_kalibr(*entry, str(path)) for entry in zip(cameras, names, ["", *names], strict=False)]
+        topics = [camera.rostopic or key for camera, key in zip(cameras, chain, strict=True)]
+        return [_from_kalibr(*entry, str(path)) for entry in zip(cameras, topics, ["", *topics], strict=False)]
     if "cameras" not in keys:
         raise InputError(
             f"{path} is no ROS camera YAML, Kalibr camchain or KITTI .txt. Our own form is:\n"
@@ -86,6 +89,13 @@ def write_calibration(path: Path, calibrations: Sequence[CameraCalibration]) -> 
     path.write_text(text, "utf-8")
 
 
+def _as_rows(matrix: Any) -> Any:
+    """OpenCV writes a matrix as its size and one list of numbers."""
+    if isinstance(matrix, dict) and isinstance(data := matrix.get("data"), list):
+        return [data[start : start + 4] for start in range(0, len(data), 4)]
+    return matrix
+
+
 def _rigid(rows: list[list[float]]) -> np.ndarray:
     if len(rows) not in (3, 4) or any(len(row) != 4 for row in rows) or rows[3:] not in ([], [[0, 0, 0, 1]]):
         raise ValueError("write 4 rows of 4 numbers, the last being 0, 0, 0, 1")
@@ -95,7 +105,7 @@ def _rigid(rows: list[list[float]]) -> np.ndarray:
     return rigid(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
 
 
-Matrix = Annotated[list[list[float]], AfterValidator(lambda rows: _rigid(rows).tolist())]
+Matrix = Annotated[list[list[float]], BeforeValidator(_as_rows), AfterValidator(lambda rows: _rigid(rows).tolist())]
 
 
 class _OurCamera(Section):
@@ -122,8 +132,9 @@ class _Data(_Foreign):
 
 class _RosCamera(_Foreign):
     camera_name: str = ""
-    image_width: int
-    image_height: int
+    image_width: int = 0
+    image_height: int = 0
+    fisheye_model: bool = False  # as OpenCV's calibration sample writes it
     camera_matrix: _Data
     distortion_model: str = "plumb_bob"
     distortion_coefficients: _Data
@@ -164,7 +175,8 @@ def _from_ros(camera: _RosCamera, origin: str) -> CameraCalibration:
     if len(camera.camera_matrix.data) != 9:
         raise InputError(f"{origin}: camera_matrix needs 9 numbers.")
     size, distortion = (camera.image_width, camera.image_height), camera.distortion_coefficients.data
-    lens = make_lens(size, camera.camera_matrix.data, camera.distortion_model, distortion, origin)
+    model = "equidistant" if camera.fisheye_model else camera.distortion_model
+    lens = make_lens(size, camera.camera_matrix.data, model, distortion, origin)
     projection, rectified = camera.projection_matrix.data, None
     if len(projection) == 12 and projection[0]:
         rectified = make_lens(size, np.reshape(projection, (3, 4))[:, :3], "", (), origin)

@@ -1,7 +1,7 @@
 """PointCloud2 to arrays and back."""
 
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ DATATYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8"
 TIME_FIELDS = ("t", "time", "timestamp", "offset_time", "time_stamp", "time_offset")
 INTENSITY_FIELDS = ("intensity", "reflectivity", "reflectance", "i")
 LONGEST_SWEEP = 1.5  # seconds
+SIMULTANEOUS = 0.001  # seconds, in which a car moves by less than a LiDAR's noise
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,26 @@ class Cloud:
 
 def cloud_columns(message: Any) -> dict[str, np.ndarray]:
     """Each field as an [N] array, row after row."""
+    return {name: view.astype(view.dtype.newbyteorder("=")).ravel() for name, view in _field_views(message).items()}
+
+
+def sample_points(message: Any, count: int) -> np.ndarray:
+    """The returns among `count` points from all over a cloud, as [N, 3] float64. A corrupt cloud has none."""
+    if not message.height * message.width:
+        return np.empty((0, 3))
+    try:
+        views = {name.lower(): view for name, view in _field_views(message).items()}
+        columns = [views[axis] for axis in "xyz"]
+    except (CorruptMessageError, KeyError):
+        return np.empty((0, 3))
+    # Steps of the golden ratio spread evenly, and never fall in step with the beams.
+    index = (np.arange(count) * GOLDEN_RATIO % 1 * columns[0].size).astype(int)
+    points = np.column_stack([column.flat[index] for column in columns]).astype(float)
+    return points[np.isfinite(points).all(1) & points.any(1)]
+
+
+def _field_views(message: Any) -> dict[str, np.ndarray]:
+    """Each field as an [H, W] view of the message's bytes."""
     height, width, step = message.height, message.width, message.point_step
     check_point_count(height * width, f"The cloud in frame '{frame_of(message)}'")
     data = np.frombuffer(message.data, np.uint8)
@@ -39,8 +61,7 @@ def cloud_columns(message: Any) -> dict[str, np.ndarray]:
         dtype = np.dtype("<>"[bool(message.is_bigendian)] + DATATYPES[field.datatype])
         if field.offset + dtype.itemsize > step:
             raise CorruptMessageError("field outside its point")
-        column = np.ndarray((height, width), dtype, data[field.offset :], strides=(row_step, step))
-        columns[field.name] = column.astype(dtype.newbyteorder("=")).ravel()
+        columns[field.name] = np.ndarray((height, width), dtype, data[field.offset :], strides=(row_step, step))
     return columns
 
 
@@ -62,6 +83,25 @@ def decode_cloud(message: Any) -> Cloud:
     times = next((times for times in timings if times is not None), None)
     intensities = next((columns[name].astype(np.float32) for name in INTENSITY_FIELDS if name in columns), None)
     return Cloud(points, times, intensities)
+
+
+def join_clouds(clouds: Sequence[Cloud], delays: Sequence[float]) -> Cloud:
+    """Joins clouds of one frame, in order. Each was stamped its delay, in seconds, after the joined cloud."""
+    if len(clouds) == 1:
+        return clouds[0]
+
+    def joined(columns: list[np.ndarray | None], offsets: Sequence[float]) -> np.ndarray:
+        parts = zip(columns, offsets, clouds, strict=True)
+        filled = [np.full(len(cloud.points), add) if own is None else own + add for own, add, cloud in parts]
+        return np.concatenate(filled, dtype=np.float32)
+
+    times, intensities = [cloud.times for cloud in clouds], [cloud.intensities for cloud in clouds]
+    timed = any(own is not None for own in times) or np.ptp(delays) > SIMULTANEOUS
+    return Cloud(
+        np.concatenate([cloud.points for cloud in clouds]),
+        joined(times, delays) if timed else None,
+        joined(intensities, [0] * len(clouds)) if any(own is not None for own in intensities) else None,
+    )
 
 
 def point_times(values: np.ndarray, returned: np.ndarray, stamp: int) -> np.ndarray | None:

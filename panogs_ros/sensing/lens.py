@@ -13,6 +13,8 @@ from panogs_ros.sensing.camera import Camera
 Model = Literal["plumb_bob", "equidistant"]
 MODELS: dict[str, Model] = dict.fromkeys(["", "none", "plumb_bob", "radtan", "rational_polynomial"], "plumb_bob")
 MODELS |= dict.fromkeys(["equidistant", "equi", "fisheye", "kannala_brandt"], "equidistant")
+# Shares of an image's side by which a lens's centre misses the middle. Real lenses stay within about 0.04.
+OFF_CENTRE, FAR_OFF_CENTRE = 0.08, 0.15
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Lens:
         camera = replace(self.camera, name=name)
         if not camera.width or (camera.width, camera.height) == (width, height):
             return replace(self, camera=replace(camera, width=width, height=height))
-        if abs(camera.width * height / (camera.height * width) - 1) > 0.02:
+        if not _same_shape(camera, width, height):
             raise InputError(
                 f"The images of {name} are {width}x{height}, which is no scaling of its calibration's "
                 f"{camera.width}x{camera.height}. Give a calibration of that size with --set input.calibration=FILE."
@@ -62,18 +64,54 @@ def make_lens(size: Any, matrix: Any, model: str, distortion: Any, origin: str) 
     return Lens(Camera("", int(size[0]), int(size[1]), fx, fy, cx, cy), kind, distortion)
 
 
-def lens_of(info: Any, rectified: bool, origin: str) -> Lens:
-    """The lens of a CameraInfo's raw or rectified images."""
+def lens_of(info: Any, rectified: bool, origin: str, size: tuple[int, int]) -> Lens:
+    """The lens of a CameraInfo's raw or rectified images, whose width and height are `size`.
+
+    As ROS defines it, the size, the matrices and the region of interest are those of the sensor before binning.
+    """
     if rectified and info.p[0]:
         lens = make_lens((info.width, info.height), np.reshape(info.p, (3, 4))[:, :3], "", (), origin)
     else:
         model, distortion = ("", ()) if rectified else (info.distortion_model, info.d)
         lens = make_lens((info.width, info.height), info.k, model, distortion, origin)
     camera, roi = lens.camera, info.roi
-    if roi.width and roi.height:  # Binning is a scaling, which `fitted` sees in the image's size.
+    binning = np.maximum((info.binning_x, info.binning_y), 1)
+    if roi.width and roi.height and (roi.width, roi.height) != (camera.width, camera.height):
         camera = replace(camera, width=roi.width, height=roi.height)
         camera = replace(camera, cx=camera.cx - roi.x_offset, cy=camera.cy - roi.y_offset)
+    elif camera.width and camera.height:
+        scaled = binning.max() > 1 or _same_shape(camera, *size)
+        camera = _at_its_own_size(camera, [size, tuple(size * binning)], origin) if scaled else camera
+    # Some drivers state a binning and have applied it to the lens already. Then the sizes are equal.
+    if binning.max() > 1 and np.abs((camera.width, camera.height) / binning - size).max() < 1:
+        camera = replace(camera, width=size[0] * int(binning[0]), height=size[1] * int(binning[1])).resized(*size)
     return replace(lens, camera=camera)
+
+
+def _same_shape(camera: Camera, width: int, height: int) -> bool:
+    return abs(camera.width * height / (camera.height * width) - 1) <= 0.02
+
+
+def _at_its_own_size(camera: Camera, others: list[tuple[int, ...]], origin: str) -> Camera:
+    """Corrects a stated size that the lens contradicts, as when a driver scales only one of the two.
+
+    A lens's centre lies near the middle of its image. Cropping moves it too, but hardly by one share along both axes.
+    """
+
+    def off_centre(size: tuple[int, ...]) -> np.ndarray:
+        return np.array([camera.cx + 0.5, camera.cy + 0.5]) / size - 0.5
+
+    stated = off_centre((camera.width, camera.height))
+    width, height = min(others, key=lambda size: np.abs(off_centre(size)).max())
+    if np.abs(stated).max() > max(OFF_CENTRE, 3 * np.abs(off_centre((width, height))).max()):
+        return replace(camera, width=int(width), height=int(height))
+    if np.abs(stated).min() > FAR_OFF_CENTRE and np.ptp(stated) < np.abs(stated).min() / 4:
+        raise InputError(
+            f"{origin} states {camera.width}x{camera.height} pixels, but its centre ({camera.cx:.0f}, {camera.cy:.0f}) "
+            f"is that of a calibration at about {2 * camera.cx:.0f}x{2 * camera.cy:.0f}. The images were probably "
+            "binned or scaled, and the lens was not scaled with them."
+        )
+    return camera
 
 
 @lru_cache(maxsize=16)

@@ -1,5 +1,6 @@
 """Trajectories as text: TUM (seconds, position, xyzw quaternion) and KITTI (a [3, 4] matrix a scan)."""
 
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -7,20 +8,25 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.errors import InputError
+from panogs_ros.sensing.pose_columns import POSE_COLUMNS, pose_columns
 from panogs_ros.sensing.trajectory import Trajectory
 
 _FORMS = "Write a pose a line, as TUM (time x y z qx qy qz qw) or KITTI (the 12 numbers of a 3x4 matrix)."
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|\.\d+|nan|inf)", re.IGNORECASE)
 
 
 def read_rows(path: Path) -> list[list[str]]:
     """The words of each line that has any, without # comments."""
+    return [words for line in _read_lines(path) if (words := line.partition("#")[0].replace(",", " ").split())]
+
+
+def _read_lines(path: Path) -> list[str]:
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        return path.read_text("utf-8-sig").splitlines()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Check the path, or save the file as UTF-8.") from error
-    return [words for line in lines if (words := line.partition("#")[0].replace(",", " ").split())]
 
 
 def numbers(rows: list[list[str]], path: Path) -> np.ndarray:
@@ -39,8 +45,11 @@ def nanoseconds(seconds: str) -> int:
 
 
 def read_poses(path: Path) -> Trajectory | np.ndarray:
-    """A TUM file as a Trajectory. A KITTI file has no times, and gives [N, 4, 4] poses, one a scan."""
-    rows = read_rows(path)
+    """A TUM file, or a table whose header names its columns, as a Trajectory.
+
+    A KITTI file has no times, and gives [N, 4, 4] poses, one a scan.
+    """
+    rows = _pose_rows(path)
     table = numbers(rows, path)
     if table.shape[1] in (12, 16):
         return as_poses(table)
@@ -55,6 +64,45 @@ def read_poses(path: Path) -> Trajectory | np.ndarray:
     stamps, first = np.unique([nanoseconds(rows[row][0]) for row in good], return_index=True)
     table = table[good[first]]
     return Trajectory(stamps, as_poses(np.dstack([Rotation.from_quat(table[:, 4:]).as_matrix(), table[:, 1:4]])))
+
+
+def _pose_rows(path: Path) -> list[list[str]]:
+    """The rows below any title and header. Where the header names the columns, they are put in TUM's order."""
+    lines = [line for line in _read_lines(path) if line.strip(",; \t")]
+    rows = [_cells(line) for line in lines]
+    first = next((number for number, row in enumerate(rows) if any(map(_NUMBER.fullmatch, row[:2]))), len(rows))
+    if first == len(rows) and any(rows):
+        return rows  # Nothing is a number, which `numbers` reports.
+    rows = [row for row in rows[first:] if row]
+    named = max(map(pose_columns, lines[:first]), key=len, default={})
+    if not named.keys() >= set(POSE_COLUMNS):
+        titled = first and not lines[first - 1].lstrip().startswith("#")
+        if ((titled and len(rows[0]) not in (12, 16)) or "qw" in named) and rows:
+            raise InputError(
+                f"The header of {path} has no column for {', '.join(n for n in POSE_COLUMNS if n not in named)}. "
+                f"Name the columns {' '.join(POSE_COLUMNS)}, in any order."
+            )
+        return rows
+    if any(len(row) <= max(named.values()) for row in rows):
+        raise InputError(f"{path} has a line with fewer values than its header names. Mend or delete that line.")
+    table = [[row[named[name]] for name in POSE_COLUMNS] for row in rows]
+    times = numbers([row[:1] for row in table], path)
+    # Seconds since 1970 have ten digits. Milli-, micro- and nanoseconds have three, six or nine more.
+    digits = next((more for more in (0, 3, 6) if np.nanmax(times, initial=0) < 9e9 * 10**more), 9)
+    if unit := re.search(r"(?:time|stamp|\bt)[ _\[(]+(ms|us|ns)\b", " ".join(lines[:first]).lower()):
+        digits = {"ms": 3, "us": 6, "ns": 9}[unit[1]]
+    fractions = numbers([[row[named["nanoseconds"]]] for row in rows], path) if "nanoseconds" in named else 0 * times
+    for row, fraction in zip(table, fractions.ravel(), strict=False):
+        row[0] = str(Decimal(row[0]).scaleb(-digits) + Decimal(fraction).scaleb(-9))
+    return table
+
+
+def _cells(line: str) -> list[str]:
+    """Where semicolons part the values, commas are decimal points."""
+    line = line.partition("#")[0].replace('"', "").strip().rstrip(",;")
+    if ";" in line:
+        return [cell.strip().replace(",", ".") for cell in line.split(";")]
+    return re.split(r"\s*,\s*|\s+", line) if line else []
 
 
 def read_tum(path: Path) -> Trajectory:

@@ -38,7 +38,8 @@ class Rig:
             if lens is None:
                 if info_topic not in self.infos:
                     raise InputError(f"{topic} has no CameraInfo on {info_topic}.")
-                lens = lens_of(self.infos[info_topic], is_rectified(topic), f"The CameraInfo on {info_topic}")
+                origin = f"The CameraInfo on {info_topic}"
+                lens = lens_of(self.infos[info_topic], is_rectified(topic), origin, (width, height))
             elif is_rectified(topic) and any(lens.distortion):
                 raise InputError(f"{topic} is rectified, but the calibration file describes the raw lens.")
             return lens.fitted(topic, width, height)

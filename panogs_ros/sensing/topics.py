@@ -37,6 +37,10 @@ class Topics:
     def depth(self) -> bool:
         return self.types[self.scans] in IMAGES
 
+    @property
+    def packets(self) -> bool:
+        return self.types[self.scans] == PACKETS
+
     def require_camera(self) -> None:
         if not self.cameras:
             raise InputError(

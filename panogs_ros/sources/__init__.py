@@ -6,19 +6,31 @@ from pathlib import Path
 from panogs_ros.config import Config
 from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
+from panogs_ros.sensing.units import UnitCheck
 from panogs_ros.sources.bag import BagSource
 from panogs_ros.sources.datasets import open_dataset
 from panogs_ros.sources.source import Source
 
-__all__ = ["Source", "find_source", "open_source"]
+__all__ = ["Source", "doubt_units", "find_source", "open_source"]
 
 
 def open_source(*paths: str | Path, config: Config | None = None) -> Source:
     """Opens a data set's folder, or one or more bags. Raises InputError if they cannot be mapped."""
-    source = find_source([Path(path).expanduser() for path in paths], (config or Config()).input)
+    config = config or Config()
+    source = find_source([Path(path).expanduser() for path in paths], config.input)
+    if doubt := doubt_units(source, config):
+        raise InputError(doubt)
     if isinstance(source, BagSource):
         source.prepare()
     return source
+
+
+def doubt_units(source: Source, config: Config) -> str:
+    """Why the ranges of a recording cannot be metres, or "" if they can."""
+    check = UnitCheck(config, source.ledger)
+    for frame in source.samples():
+        check.add(frame)
+    return check.doubt()
 
 
 def find_source(paths: Sequence[Path], settings: InputSettings) -> Source:

@@ -48,8 +48,12 @@ class BagSource(Source):
             self._playback = playback
         return self._playback
 
+    def samples(self) -> list[Frame]:
+        return [] if self.survey.obstacles() else Playback(self.survey, {}).samples()
+
     def __len__(self) -> int:
-        return -(-self.survey.recording.counts[self.topics.scans] // self.survey.settings.stride)
+        clouds = self.survey.recording.counts[self.topics.scans]
+        return -(-clouds // (self.survey.clouds_per_scan * self.survey.settings.stride))
 
     def __iter__(self) -> Iterator[Frame]:
         self.ledger.counts, self.ledger.dropped = Counter(), Counter()

@@ -1,7 +1,9 @@
 """What can be learnt of a recording from its two ends, in a time that does not grow with it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice, takewhile
 from statistics import median_low
 from typing import Any
@@ -18,7 +20,9 @@ from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.lens import Lens
 from panogs_ros.sensing.messages import SECOND, CorruptMessageError, frame_of, message_time
 from panogs_ros.sensing.mount_check import check_mounts
+from panogs_ros.sensing.packets import PacketDecoder
 from panogs_ros.sensing.rig import UncalibratedError
+from panogs_ros.sensing.scan_merger import WINDOW, Part, ScanMerger
 from panogs_ros.sensing.topics import TF, choose_topics
 from panogs_ros.sources.bag_files import Record
 from panogs_ros.sources.recording import Recording
@@ -65,7 +69,7 @@ class Survey:
         self.ends = {topic: ends for topic in [self.topics.scans, *self.topics.cameras] if (ends := self._ends(topic))}
         if self.topics.scans not in self.ends:
             raise InputError(self.faults[self.topics.scans])
-        self.preamble = self._preamble()
+        self.preamble, self._opening = self._preamble(), self._opening_packets()
         self.probe = self._probe_poses()
         self.images: dict[str, Image] = {}  # each usable camera's first
         self.lenses: dict[str, Lens] = {}
@@ -95,10 +99,36 @@ class Survey:
     ) -> Assembler:
         """One that already knows the calibration, however late in the bag it came."""
         settings = self.settings.model_copy(update={"stride": stride})
-        assembler = Assembler(self.topics, settings, ledger, patience, self._calibrations, cameras)
+        frame = frame_of(self.ends[self.topics.scans].message)
+        assembler = Assembler(self.topics, settings, ledger, patience, self._calibrations, cameras, frame)
+        if isinstance(assembler.decode, PacketDecoder):
+            for message in self._opening:
+                assembler.decode.study(message)
         for record in self.preamble:
             assembler.push(record.topic, record.message(), record.received)
         return assembler
+
+    @cached_property
+    def clouds_per_scan(self) -> int:
+        """More than one where several LiDARs share the topic, as they do at the recording's start."""
+        if self.topics.depth:
+            return 1
+        merger = ScanMerger(lambda why: None)
+        for _, stamp, message in stamped(islice(self.recording.records([self.topics.scans]), WINDOW)):
+            if merger.add(Part.of(stamp, message)):
+                break
+        return merger.cycle.clouds if merger.cycle else 1
+
+    def _opening_packets(self) -> list[Any]:
+        """The first scans of a Velodyne that sends its calibration bit by bit, up to the one that completes it."""
+        messages, decoder = [], PacketDecoder(self.settings, QuietLedger())
+        for _, _, message in stamped(self.recording.records([self.topics.scans] * self.topics.packets)):
+            with suppress(CorruptMessageError):
+                incomplete = decoder.study(message)
+                messages.append(message)
+                if not incomplete:
+                    break
+        return messages
 
     def _ends(self, topic: str) -> Ends | None:
         bags = self.recording.holders(topic)

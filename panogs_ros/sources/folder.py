@@ -24,6 +24,7 @@ from panogs_ros.sensing.transform_tree import Track
 from panogs_ros.sources.source import Source
 
 Poses = Trajectory | dict[int, np.ndarray]  # by time, or by frame number
+SAMPLES = 3
 
 
 class BadFrameError(Exception):
@@ -62,7 +63,23 @@ class FolderSource(Source):
                 self.ledger.drop(f"scan: {error}")
                 continue
             self.ledger.counts["images read"] += len(frame.images)
-            yield replace(frame, anchored=self._poses is not None and self.settings.poses.lower() == "auto")
+            yield self._finish(frame)
+
+    def samples(self) -> list[Frame]:
+        frames, dropped = [], self.ledger.dropped.copy()
+        for number in self.numbers[:: -(-len(self.numbers) // SAMPLES)]:
+            with suppress(BadFrameError):
+                frames.append(self._finish(self.read(number)))
+        self.ledger.dropped = dropped
+        return frames
+
+    def assumed_stamp(self, number: int, period: int) -> int:
+        """The stamp of a frame that has no time, by input.rate or else by the data set's `period` in nanoseconds."""
+        return round(number * 1e9 / self.settings.rate) if self.settings.rate else number * period
+
+    def _finish(self, frame: Frame) -> Frame:
+        scale, own_poses = self.settings.range_scale, self._poses is not None and self.settings.poses.lower() == "auto"
+        return replace(frame, points=frame.points if scale == 1 else frame.points * scale, anchored=own_poses)
 
     def use_camera(self, lens: Lens, camera_from_sensor: np.ndarray) -> None:
         """The data set's calibration, over which the files of input.calibration win."""

@@ -16,5 +16,9 @@ class Source(ABC):
     def __len__(self) -> int:
         """The number of scans expected, for progress bars. Bad ones are skipped, so fewer may come."""
 
+    def samples(self) -> list[Frame]:
+        """A few frames from all over the recording, for quick checks. It may be none, and nothing is counted."""
+        return []
+
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]: ...
