@@ -9,6 +9,9 @@ uint8 FAILED=4       # mapping has stopped; see `message`. The map so far can st
 std_msgs/Header header
 uint8 state
 string message             # the state in words, such as "no CameraInfo on /camera/camera_info yet"
+string verdict             # good, doubtful or bad, from the input so far and the last save; empty before any mapping
+string[] causes            # unless it is good: a word for each thing that is wrong, the most likely first
+string verdict_summary     # the verdict in one line, with the first cause and its fix
 uint64 scans_received
 uint64 scans_mapped
 uint64 scans_hurried       # those of the mapped scans that, under load, added geometry alone

@@ -1,5 +1,7 @@
 """What the node leaves on disk."""
 
+import logging
+from threading import Event
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -94,3 +96,58 @@ def test_images_that_the_gpu_cannot_hold_are_dropped_and_the_map_goes_on(node, m
     node.drive(3)
     assert node.keeper.session.ledger.dropped["image: out of GPU memory"] and not node.keeper.session.failure
     assert node.on_disk() == {"out": (3, False)}
+
+
+@pytest.fixture
+def backlog(node, monkeypatch):
+    """One scan is mapped and five wait. The builder is held up until the keeper asks for the map."""
+    node.drive(1)
+    session, release = node.keeper.session, Event()
+    session._builder.post(release.wait)
+    for frame in list(small_street(6))[1:]:
+        session.offer(frame, Mock())
+    session._locator.call(lambda: None)
+    with_map = session.with_map
+    monkeypatch.setattr(session, "with_map", lambda job: release.set() or with_map(job))
+    yield
+    release.set()
+
+
+def test_closing_maps_the_waiting_scans_and_says_that_they_were_hurried(node, backlog, caplog):
+    node.keeper.close()
+    assert node.on_disk() == {"out": (6, True)}
+    assert "5 of 6 scans were hurried" in caplog.text
+    assert "not in the map" not in caplog.text
+
+
+def test_scans_that_find_no_time_are_named_and_the_verdict_comes_last(node, backlog, caplog):
+    node.keeper.session.wind_down(0)
+    node.keeper.close()
+    assert node.on_disk() == {"out": (1, True)}
+    losses, verdict = caplog.messages[-2:]
+    assert losses == "5 of 6 scans are not in the map. Dropped: 5 (scan: no time left before shutdown)."
+    assert verdict.startswith("The map is bad (scans).")
+
+
+def test_mapping_goes_on_after_a_close_that_could_not_save(node, monkeypatch):
+    node.drive(1)
+    monkeypatch.setattr(keeping, "write_outputs", Mock(side_effect=OSError))
+    node.keeper.session.wind_down(0)
+    with pytest.raises(OSError):
+        node.keeper.close()
+    node.drive(1)
+    assert (node.keeper.session.mapped, node.keeper.session.hurried) == (2, 0)
+
+
+def test_a_fault_makes_the_verdict_bad_at_once_and_stays_with_the_saved_map(node, caplog):
+    assert node.keeper.verdict is None
+    node.drive(2)
+    assert node.keeper.verdict.level == "good"
+    node.keeper.session.ledger.fault("units", "The ranges are in millimetres.")
+    assert (node.keeper.verdict.level, node.keeper.verdict.causes) == ("bad", ["units"])
+    folder = node.keeper.save("", final=False)
+    assert caplog.record_tuples[-1][1:] == (logging.ERROR, "The map is bad (units). The ranges are in millimetres.")
+    node.keeper.reset()
+    assert node.keeper.verdict is None
+    node.keeper.load(str(folder))
+    assert node.keeper.verdict.causes == ["units"]

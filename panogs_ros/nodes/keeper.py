@@ -1,5 +1,6 @@
 """Starts, loads and saves the node's map. No saved map is ever overwritten by another."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -18,11 +19,14 @@ from panogs_ros.nodes.session import Audience, NoMapError, Session
 from panogs_ros.panoptic.models import load_models
 from panogs_ros.pipeline import write_outputs
 from panogs_ros.preparation import warm_up
+from panogs_ros.quality.verdict import Verdict, judge
 from panogs_ros.sensing.ledger import Ledger, logger
 from panogs_ros.store.folder import DERIVED
 from panogs_ros.store.panoptic_map import PanopticMap
+from panogs_ros.store.reading import read_run
 
 DEFAULT_OUTPUT = "panogs_map"
+_SEVERITY = {"good": logging.INFO, "doubtful": logging.WARNING, "bad": logging.ERROR}
 
 
 class Keeper:
@@ -43,6 +47,14 @@ class Keeper:
         self._begin(*self._mapper(None), None)
         logger.info(f"The map will be saved to {self._destination()}.")
 
+    @property
+    def verdict(self) -> Verdict | None:
+        """Judges the input so far, and adds what the last save found. None before any mapping. Any thread may ask."""
+        session, saved = self.session, self._saved_verdict
+        if not (session.mapped or session.ledger.faults or saved.checks):
+            return None
+        return judge(session.ledger.as_dict(), saved.checks)
+
     def reset(self) -> None:
         self._replace(None)
 
@@ -50,8 +62,11 @@ class Keeper:
         if not path.strip():
             raise InputError("Give the path of a folder that save_map or `panogs map` wrote.")
         folder = _folder(path)
-        self._replace(PanopticMap.load(folder, self._models.encoder), folder)
+        loaded, faults = PanopticMap.load(folder, self._models.encoder), read_run(folder).get("faults", {})
+        self._replace(loaded, folder)
         self._own.add(folder)
+        for cause, text in faults.items():  # What spoiled the map is still in it.
+            self.session.ledger.fault(cause, text)
 
     def relabel(self, classes: str) -> None:
         self.session.relabel(load_vocabulary(classes))
@@ -105,6 +120,7 @@ class Keeper:
     def _begin(self, mapper: Mapper, checkpoints: Checkpoints, loaded: PanopticMap | None) -> None:
         self._own: set[Path] = set()  # the folders that hold this map
         self._saved, self._checkpoints = loaded, checkpoints
+        self._saved_verdict = Verdict(())
         self._language = mapper.config.language  # A loaded map may bring its own encoder.
         self._audience.begin(self._config.node)
         self.session = Session(mapper, self._config, self._audience, checkpoints, loaded)
@@ -134,13 +150,15 @@ class Keeper:
         self._checkpoints.hand_over(folder, known)
         config = self._config.model_copy(update={"language": self._language})
         write_outputs(known, folder, _copied(self.session.ledger), config)  # Other threads add to the ledger.
-        self._saved = known
+        self._saved, self._saved_verdict = known, Verdict.of_report(read_run(folder))
         logger.info(f"Saved the map to {folder}.")
 
     def _log_outcome(self) -> None:
-        """Says what the map lacks, after each save and at the end."""
-        if losses := describe_losses(_copied(self.session.ledger), self.session.hurried):
+        """Says what the map lacks and, last, the verdict on it. This follows each save, and the end."""
+        if losses := describe_losses(_copied(self.session.ledger), self.session.mapped, self.session.hurried):
             logger.warning(losses)
+        if verdict := self.verdict:
+            logger.log(_SEVERITY[verdict.level], verdict.summary)
 
 
 def _is_empty(folder: Path) -> bool:

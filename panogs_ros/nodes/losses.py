@@ -3,10 +3,10 @@
 from panogs_ros.sensing.ledger import Ledger
 
 
-def describe_losses(ledger: Ledger, hurried: int) -> str:
-    """Returns an empty text if nothing was dropped and no scan was `hurried`."""
+def describe_losses(ledger: Ledger, mapped: int, hurried: int) -> str:
+    """Returns an empty text if nothing was dropped and none of the `mapped` scans was `hurried`."""
     scans = sum(count for reason, count in ledger.dropped.items() if reason.startswith("scan:"))
-    total, sentences = max(ledger.counts["scans read"], scans + hurried), []
+    total, sentences = mapped + scans, []
     if scans:
         sentences.append(f"{scans:,} of {total:,} scans are not in the map.")
     if reasons := [f"{count:,} ({reason})" for reason, count in ledger.dropped.most_common() if count]:

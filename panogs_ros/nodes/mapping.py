@@ -16,7 +16,7 @@ from panogs_ros.nodes.intake import Intake
 from panogs_ros.nodes.keeper import Keeper
 from panogs_ros.nodes.outputs import Outputs
 from panogs_ros.nodes.parameters import Parameters
-from panogs_ros.nodes.running import INTERRUPTED, TERMINATED, ros_process
+from panogs_ros.nodes.running import INTERRUPTED, TERMINATED, reword, ros_process
 from panogs_ros.nodes.services import NotConfiguredError, serve
 from panogs_ros.nodes.session import NoMapError
 from panogs_ros.nodes.status import Reporter, describe
@@ -112,7 +112,7 @@ class MappingNode(LifecycleNode):
         if self._active:
             intake.poll()
         keeper.session.tick()
-        return self._reporter.report(describe(keeper.session, intake, self._active))
+        return self._reporter.report(describe(keeper.session, keeper.verdict, intake, self._active))
 
     def _on_initial_pose(self, message: PoseWithCovarianceStamped) -> None:
         if self._running and (localizer := self._keeper.session.localizer):
@@ -131,6 +131,8 @@ class MappingNode(LifecycleNode):
         if request.end_of_input and self._running:
             self._running[1].flush()
         response.path = str(self._keeper.save(request.path, request.end_of_input))
+        if verdict := self._keeper.verdict:
+            response.verdict, response.verdict_summary = verdict.level, reword(verdict.summary)
 
     def _set_classes(self, request: SetClasses.Request, _: SetClasses.Response) -> None:
         self._keeper.relabel(request.classes)

@@ -140,11 +140,11 @@ class PlayerNode(Node):
 
     def _finish(self, patience: float) -> None:
         self._wait(lambda: self._status.messages_received >= self._sent, time.monotonic() + patience)
+        logger.info("The recording has ended.")  # The verdict that follows the save must be the last line.
         answer = self._save.call_async(SaveMap.Request(end_of_input=True))
         self._wait(answer.done)
         if answer.result().result.code != Result.SUCCESS:
             raise InputError(f"The map was not saved: {answer.result().result.message}")
-        logger.info("The recording has ended.")
 
     def _wait(self, done: Callable[[], bool], deadline: float = np.inf) -> None:
         self._spinner.spin_once(timeout_sec=0)

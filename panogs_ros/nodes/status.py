@@ -9,12 +9,13 @@ from panogs_ros.msg import Count, Status
 from panogs_ros.nodes.intake import Intake
 from panogs_ros.nodes.running import LATCHED, reword
 from panogs_ros.nodes.session import Session
+from panogs_ros.quality.verdict import Verdict
 from panogs_ros.sensing.ledger import logger
 
 ALARM = 5.0  # seconds for which a loss keeps /diagnostics at WARN, and that a wait lasts before it is logged
 
 
-def describe(session: Session, intake: Intake, active: bool) -> Status:
+def describe(session: Session, verdict: Verdict | None, intake: Intake, active: bool) -> Status:
     ledger, localizer, lack = session.ledger, session.localizer, intake.waiting_for()
     states = [
         (Status.FAILED, session.failure),
@@ -27,6 +28,9 @@ def describe(session: Session, intake: Intake, active: bool) -> Status:
     return Status(
         state=state,
         message=reword(f"{message} {lack}".strip() if state == Status.LOCALIZING else message),
+        verdict=verdict.level if verdict else "",
+        causes=verdict.causes if verdict else [],
+        verdict_summary=reword(verdict.summary) if verdict else "",
         scans_received=ledger.counts["scans read"],
         scans_mapped=session.mapped,
         scans_hurried=session.hurried,
@@ -65,15 +69,21 @@ class Reporter:
 
     def _diagnose(self, status: Status, now: float) -> DiagnosticStatus:
         losing = now - self._lost < ALARM
-        level = DiagnosticStatus.WARN if losing or status.state != Status.MAPPING else DiagnosticStatus.OK
+        level = DiagnosticStatus.OK
+        if status.state == Status.FAILED or status.verdict == "bad":
+            level = DiagnosticStatus.ERROR
+        elif losing or status.state != Status.MAPPING or status.verdict == "doubtful":
+            level = DiagnosticStatus.WARN
+        complaint = f" {status.verdict_summary}" if status.causes else ""
         counts = {
             f"scans {name}": getattr(status, f"scans_{name}") for name in ("received", "mapped", "hurried", "queued")
         }
         counts |= {f"dropped, {entry.name}": entry.count for entry in status.dropped}
+        values = counts | {"verdict": status.verdict, "causes": ", ".join(status.causes)}
         return DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if status.state == Status.FAILED else level,
+            level=level,
             name=f"{self._node.get_name()}: mapping",
-            message=status.message + " Input is being dropped." * losing,
+            message=status.message + " Input is being dropped." * losing + complaint,
             hardware_id="none",
-            values=[KeyValue(key=key, value=str(count)) for key, count in counts.items()] + status.inputs,
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()] + status.inputs,
         )

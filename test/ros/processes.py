@@ -45,9 +45,12 @@ class Process:
 
     def interrupt(self):
         """Ctrl-C, twice, as from a terminal and from the launch system. Returns the exit status."""
-        self._process.send_signal(signal.SIGINT)
-        self._process.send_signal(signal.SIGINT)
+        self.send(signal.SIGINT)
+        self.send(signal.SIGINT)
         return self.wait()
+
+    def send(self, number):
+        self._process.send_signal(number)
 
     def end(self):
         self._process.terminate()

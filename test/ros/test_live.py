@@ -140,6 +140,20 @@ def test_a_flood_is_dropped_and_counted(robot, messages, tmp_path):
     robot.until(lambda: "dropped, scan: queue full" in [value.key for value in diagnostics[-1].status[0].values])
 
 
+def test_a_bad_verdict_is_on_the_status_the_diagnostics_and_the_last_line(node, robot, messages, tmp_path):
+    diagnostics = robot.listen("/diagnostics", DiagnosticArray, 10)
+    sent = first_scans(messages, 14)
+    for scan in [message for topic, message in sent if topic == SCANS][4:]:
+        scan.data = scan.data[:100]
+    robot.play(sent)
+    robot.until(lambda: (robot.status.verdict, robot.status.causes[:1]) == ("bad", ["scans"]))
+    robot.until(lambda: diagnostics and "The map is bad (scans)." in diagnostics[-1].status[0].message)
+    assert diagnostics[-1].status[0].level == DiagnosticStatus.ERROR
+    answer = robot.call("save_map", path=str(tmp_path), end_of_input=True)
+    assert (answer.verdict, "10 of 14 scans" in answer.verdict_summary) == ("bad", True)
+    assert node.log.splitlines()[-1].endswith(answer.verdict_summary)
+
+
 def test_a_looping_bag_leaves_the_map_as_it_was(robot, messages, drive, clean, tmp_path):
     robot.play(messages + first_scans(messages, 10))
     assert maps.agreement(robot.save(tmp_path), clean) >= 0.95

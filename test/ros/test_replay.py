@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from fakes import fake_models
 from panogs_ros.msg import InstanceArray, SemanticClassArray
+from rcl_interfaces.srv import ListParameters
 from ros import maps
 from ros.processes import FAKE_NODE
 from ros.robot import read_cloud
@@ -86,3 +87,9 @@ def test_a_missing_recording_gets_one_message(start):
     assert player.wait() == 2
     assert "nowhere.bag" in player.log
     assert "Traceback" not in player.log
+
+
+def test_the_player_lists_its_parameters_while_it_runs(start, robot, drive_bag):
+    start("player_node", bag=str(drive_bag))
+    lister = robot.create_client(ListParameters, "/panogs_player/list_parameters")
+    assert {"bag", "rate", "quality", "use_sim_time"} <= set(robot.ask(lister, ListParameters.Request()).result.names)
