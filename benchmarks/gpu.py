@@ -87,6 +87,7 @@ def _random_models(folder: Path, seed: int) -> dict[str, str]:
     encoder.save_pretrained(folder / "encoder")
     tokenizer = Tokenizer(models.WordLevel(words, "<pad>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.enable_padding()
     tokenizer.save(str(folder / "encoder" / "tokenizer.json"))
     transformers.Sam2Model(transformers.Sam2Config()).save_pretrained(folder / "masker")  # by default the tiny one
     return {"language.encoder": str(folder / "encoder"), "panoptic.masker": str(folder / "masker")}

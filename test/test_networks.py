@@ -6,25 +6,16 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers
+from random_models import WORDS, save_with_tokenizer, shaken
 from torch.nn.functional import cosine_similarity, linear, normalize
 
 from panogs_ros import InputError
+from panogs_ros.networks.checkpoint import locate
 from panogs_ros.networks.int8 import Int8Linear, has_int8
 from panogs_ros.networks.siglip import TextTower, VisionTower
 from panogs_ros.panoptic.masker import Masker
 
-WORDS = ["<pad>", "a", "red", "car"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (64, 128, 3), np.uint8)
-
-
-def shaken(model):
-    """Biases and places start at zero, which would hide a mistake in them."""
-    torch.manual_seed(0)
-    for parameter in model.parameters():
-        spread = parameter[0].numel() ** -0.5 if parameter.dim() > 1 else 0.1
-        parameter.requires_grad_(False).add_(spread * torch.randn_like(parameter))
-    return model.eval()
 
 
 def alike(ours, theirs):
@@ -37,34 +28,33 @@ def siglip(tmp_path_factory):
     text = {"vocab_size": len(WORDS), "max_position_embeddings": 6, "bos_token_id": None, "eos_token_id": None}
     config = transformers.SiglipConfig(text_config=tower | text, vision_config=tower | {"image_size": 64})
     model, folder = shaken(transformers.SiglipModel(config)), tmp_path_factory.mktemp("siglip")
-    model.save_pretrained(folder)
-    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(WORDS)}, WORDS[0]))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return model, folder
+    return model, save_with_tokenizer(model, folder)
 
 
 @pytest.mark.parametrize("int8", [False, True])
 def test_the_vision_tower_equals_its_twin(siglip, int8):
-    twin, ours = siglip[0].vision_model, VisionTower(str(siglip[1]), "cpu", int8)
+    twin, ours = siglip[0].vision_model, VisionTower(locate(str(siglip[1])), "cpu", int8)
     states = twin(torch.from_numpy(PIXELS[:, 64:]).permute(2, 0, 1)[None] / 127.5 - 1).last_hidden_state[0]
     expected = twin.head(states[:, None])  # Attention over one token is that token's value.
     assert alike(ours.describe(ours.tokens(PIXELS, 1)[:, 4:].flatten(0, 1)), expected) > 0.995
 
 
 def test_patches_far_from_every_spot_are_skipped(siglip):
-    tokens = VisionTower(str(siglip[1]), "cpu", True).tokens(PIXELS, 1, np.array([[0.01, 0.99]]))
+    tokens = VisionTower(locate(str(siglip[1])), "cpu", True).tokens(PIXELS, 1, np.array([[0.01, 0.99]]))
     assert tokens.any(2).nonzero().tolist() == [[2, 0], [2, 1], [3, 0], [3, 1]]
 
 
-def test_the_text_tower_equals_its_twin(siglip):
-    expected = siglip[0].text_model(torch.tensor([[1, 2, 3, 0, 0, 0], [3] * 6])).pooler_output
-    assert alike(TextTower(str(siglip[1]), "cpu")(["a red car", "car " * 9]), normalize(expected)) > 0.995
+@pytest.mark.parametrize(("padding", "pad"), [("<pad>", 0), ("</s>", 4)], ids=["SigLIP 2", "SigLIP 1"])
+def test_the_text_tower_equals_its_twin_with_the_checkpoint_s_own_padding(siglip, padding, pad, tmp_path):
+    ours = TextTower(locate(str(save_with_tokenizer(siglip[0], tmp_path, padding))), "cpu")
+    expected = siglip[0].text_model(torch.tensor([[1, 2, 3, pad, pad, pad], [3] * 6])).pooler_output
+    assert alike(ours.embed(["a red car", "car " * 9]), normalize(expected)) > 0.995
 
 
-def test_the_masker_equals_its_twin(tmp_path):
-    widths = [16, 32, 64, 128]
-    trunk = {"hidden_size": 16, "embed_dim_per_stage": widths, "blocks_per_stage": [1, 2, 3, 2]}
+@pytest.mark.parametrize(("int8", "cosine"), [(False, 0.995), (True, 0.99)])  # Each 8-bit layer errs by about 2%.
+def test_the_masker_equals_its_twin(tmp_path, int8, cosine):
+    widths = [48, 96, 192, 384]  # Only layers with over 128 inputs run in 8 bits.
+    trunk = {"hidden_size": 48, "embed_dim_per_stage": widths, "blocks_per_stage": [1, 2, 3, 2]}
     sizes = [[64 // stride, 128 // stride] for stride in (4, 8, 16)]
     vision = {
         "backbone_config": transformers.Sam2HieraDetConfig(**trunk, global_attention_blocks=[5]),
@@ -78,8 +68,8 @@ def test_the_masker_equals_its_twin(tmp_path):
     points = torch.rand(3, 2)
     features = twin.get_image_embeddings(image.permute(2, 0, 1)[None])
     expected = twin(image_embeddings=features, input_points=1024 * points[None, :, None])
-    logits, quality = Masker(str(tmp_path), int8=False).open(PIXELS, 90)(points.numpy())
-    assert alike(logits.flatten(2), expected.pred_masks[0].flatten(2)) > 0.995
+    logits, quality = Masker(str(tmp_path), int8=int8).open(PIXELS, 90)(points.numpy())
+    assert alike(logits.flatten(2), expected.pred_masks[0].flatten(2)) > cosine
     torch.testing.assert_close(quality, expected.iou_scores[0], atol=0.03, rtol=0)
 
 

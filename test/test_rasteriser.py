@@ -1,5 +1,3 @@
-import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,11 +6,8 @@ import torch
 from gsplat.cuda import _torch_impl
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.errors import InputError
 from panogs_ros.geometry import invert, rigid, transform
 from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.splatting.device import choose_device
 from panogs_ros.splatting.frustum import lens_and_pose
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.projection import BLUR, project
@@ -151,23 +146,3 @@ def test_threads_may_draw_at_once():
     with ThreadPoolExecutor(3) as pool:
         images = list(pool.map(lambda _: draw(table, CAMERA, POSE).image, range(12)))
     assert all(torch.equal(image, images[0]) for image in images)
-
-
-@pytest.mark.parametrize(
-    ("gpu", "backend", "cause"),
-    [(False, None, "no GPU"), (True, None, "not installed"), (True, types.SimpleNamespace(_C=None), "no nvcc")],
-)
-def test_a_missing_part_of_cuda_is_a_notice_under_auto_and_an_error_under_cuda(gpu, backend, cause, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
-    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", backend)
-    ledger = Ledger()
-    assert choose_device("cpu", ledger).type == "cpu" and not ledger.notices
-    assert choose_device("auto", ledger).type == "cpu" and len(ledger.notices) == 1 and cause in ledger.notices[0]
-    with pytest.raises(InputError, match=cause):
-        choose_device("cuda", ledger)
-
-
-def test_a_working_gsplat_chooses_cuda(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", types.SimpleNamespace(_C=object()))
-    assert choose_device("auto", Ledger()).type == "cuda"

@@ -6,11 +6,15 @@ import sys
 
 import numpy as np
 import pytest
+import torch
+import transformers
 from scenes import small_street
 from shared_data import SHARED, needs_shared
 
-from panogs_ros import Mapper, open_source
+from panogs_ros import Config, Mapper, open_source
 from panogs_ros.geometry import invert, transform
+from panogs_ros.networks.checkpoint import locate
+from panogs_ros.panoptic.masker import Masker
 
 pytestmark = pytest.mark.models
 SEQUENCE = SHARED / "data/semantickitti/sequences/07"
@@ -73,3 +77,23 @@ def test_a_generated_street_is_labelled_and_holds_no_elephant():
         assert (labels[(truth.names == name) & (labels > 0)] == ids[name]).mean() > 0.7, name
     assert known.query("automobile")
     assert known.query("elephant") == []
+
+
+def test_the_default_8_bit_sam_gives_the_masks_of_transformers():
+    name, size = Config().panoptic.masker, 512
+    pixels = next(iter(small_street(1, image_size=(size, size)))).images[0].pixels
+    twin, points = (
+        transformers.Sam2Model.from_pretrained(locate(name).folder),
+        np.mgrid[1:8:2, 1:8:2].T.reshape(-1, 2) / 8,
+    )
+    twin.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
+    twin.prompt_encoder.image_embedding_size = twin.backbone_feature_sizes[-1]
+    image = (torch.from_numpy(pixels) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    with torch.inference_mode():
+        expected = twin(image.permute(2, 0, 1)[None], input_points=torch.tensor(1024 * points[None, :, None]).float())
+    logits, quality = Masker(name).open(pixels, size)(points)
+    sure = expected.iou_scores[0] > 0.5  # The mapper drops the other masks.
+    ours, theirs = logits[sure] > 0, expected.pred_masks[0][sure] > 0
+    overlaps = (ours & theirs).sum((1, 2)) / (ours | theirs).sum((1, 2))
+    assert len(overlaps) >= 16 and overlaps.mean() > 0.95
+    assert (quality - expected.iou_scores[0]).abs().mean() < 0.03

@@ -17,7 +17,7 @@ from panogs_ros.cli.mapping import demo, map_recording
 from panogs_ros.cli.prepare import prepare
 from panogs_ros.cli.render import render
 from panogs_ros.cli.view import view
-from panogs_ros.errors import InputError
+from panogs_ros.errors import InputError, as_memory_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("map")(map_recording)
@@ -44,7 +44,11 @@ def main() -> None:
     gc.set_threshold(10_000)  # Imports make a million objects, which are slow to search for cycles.
     logging.basicConfig(format="%(message)s")
     try:
-        app()
+        with as_memory_error():
+            app()
+    except MemoryError as error:
+        print(f"panogs: {error}", file=sys.stderr)
+        sys.exit(1)
     except (InputError, OSError) as error:
         print(f"panogs: {error}", file=sys.stderr)
         sys.exit(2)

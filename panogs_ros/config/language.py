@@ -9,7 +9,7 @@ from panogs_ros.config.section import Section
 
 class LanguageSettings(Section):
     encoder: str = Field("google/siglip2-base-patch16-384", min_length=1)
-    """A SigLIP 2 model of fixed resolution, by name or folder."""
+    """A SigLIP or CLIP model, by name or folder. `NAME@COMMIT` chooses a revision on Hugging Face."""
     exact: bool = False
     """Otherwise the encoder skips patches far from all anchors, and on an x86 CPU both models see in 8 bits."""
     tiles: int = Field(1, ge=1, le=64)

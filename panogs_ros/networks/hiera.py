@@ -21,7 +21,7 @@ class Hiera:
             for stage, count in enumerate(settings["blocks_per_stage"])
         ]
         # The two fine levels pass through two linear layers in a row, which make one.
-        neck, self._necks = weights.exact.at("vision_encoder.neck.convs"), []
+        neck, self._necks = weights.without_int8().at("vision_encoder.neck.convs"), []
         for level in range(2):
             inner, outer = neck.at(3 - level), weights.at(f"mask_decoder.conv_s{level}")
             narrow = outer["weight"].flatten(1)

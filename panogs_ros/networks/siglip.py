@@ -1,4 +1,4 @@
-"""SigLIP 2's two towers."""
+"""The two towers of SigLIP and of SigLIP 2 at a fixed resolution, which have the same architecture."""
 
 from collections.abc import Sequence
 
@@ -9,21 +9,22 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import gelu, normalize
 
-from panogs_ros.networks.checkpoint import locate
+from panogs_ros.networks.checkpoint import Checkpoint, locate
+from panogs_ros.networks.tiles import cut_tiles, join_tiles, split_grid
 from panogs_ros.networks.weights import Weights, attend
 
-_FILES, _KINDS = ("config.json", "tokenizer.json", "model*.safetensors"), ("siglip",)
+_KINDS = ("siglip",)
 _MARGIN = 1  # patches around a spot
 _HEADS = 12  # where the settings do not say
 
 
 class VisionTower:
-    def __init__(self, name: str, device: torch.device | str, int8: bool) -> None:
-        tower = Weights.read(locate(name, _FILES), _KINDS, device, int8).at("vision_model")
+    def __init__(self, checkpoint: Checkpoint, device: torch.device | str, int8: bool) -> None:
+        tower = Weights.read(checkpoint, _KINDS, device, int8).at("vision_model")
         self._places = tower["embeddings.position_embedding.weight"]
         self._patch = tower.stored("embeddings.patch_embedding.weight").shape[-1]  # pixels
         self._side = round(len(self._places) ** 0.5)  # patches
-        self._embed = tower.exact.dense("embeddings.patch_embedding")  # 8 bits lose the texture of shadows
+        self._embed = tower.without_int8().dense("embeddings.patch_embedding")  # 8 bits lose the texture of shadows
         self._blocks, self._norm = _blocks(tower, "vision_config"), tower.norm("post_layernorm")
         attention = tower.at("head.attention")
         value, bias = (attention[f"in_proj_{part}"].float().chunk(3)[2] for part in ("weight", "bias"))
@@ -37,25 +38,28 @@ class VisionTower:
     def tokens(self, pixels: np.ndarray, rows: int, spots: np.ndarray | None = None) -> Tensor:
         """The [h, w, D] values that the pooling head would average, from rows of near-square tiles.
 
-        Given [N, 2] `spots`, as fractions of width and height, patches far from all of them are skipped and left zero.
+        Given [N, 2] `spots`, as fractions of width and height, a CPU skips the patches far from all of them, and leaves
+        those zero. A GPU is faster with all the tiles in one batch of a fixed size.
         """
-        columns, side, patch = max(1, round(rows * pixels.shape[1] / pixels.shape[0])), self._side, self._patch
-        shape = rows * side, columns * side
-        image = torch.from_numpy(_resize(pixels, shape[1] * patch, shape[0] * patch)).to(self._places.device)
-        patches = image.reshape(shape[0], patch, shape[1], patch, 3).permute(0, 2, 4, 1, 3).flatten(2)
-        wanted = np.ones(shape, np.uint8) if spots is None else _around(spots, shape)
-        values = torch.zeros(*shape, self._places.shape[1], device=image.device)
-        for top, left in np.ndindex(rows, columns):
-            tile = np.s_[top * side : (top + 1) * side, left * side : (left + 1) * side]
-            if wanted[tile].any():
-                y, x = torch.from_numpy(np.array(wanted[tile].nonzero())).to(image.device)
-                states = (
-                    self._embed(patches[tile][y, x].to(self._places.dtype) / 127.5 - 1) + self._places[y * side + x]
-                )
-                for block in self._blocks:
-                    states = block(states.reshape(1, len(y), -1))
-                values[tile][y, x] = self._value(self._norm(states[0])).float()
-        return values
+        side, device = self._side, self._places.device
+        tiles = cut_tiles(pixels, rows, side * self._patch, device)
+        patches = split_grid(tiles.flatten(0, 1), self._patch).movedim(-1, 3).flatten(3).flatten(1, 2)
+        if device.type == "cuda":
+            return join_tiles(self._encode(patches, self._places), rows)
+        shape = rows * side, tiles.shape[1] * side
+        wanted = torch.from_numpy(np.ones(shape, bool) if spots is None else _around(spots, shape))
+        values = torch.zeros(*patches.shape[:2], self._places.shape[1])
+        for tile, kept in enumerate(split_grid(wanted[..., None], side).reshape(len(patches), -1)):
+            if kept.any():
+                values[tile, kept] = self._encode(patches[None, tile, kept], self._places[kept])[0]
+        return join_tiles(values, rows)
+
+    def _encode(self, patches: Tensor, places: Tensor) -> Tensor:
+        """Takes [tiles, N, 3 * patch * patch] uint8 patches, at their [N, D] position embeddings, to their values."""
+        states = self._embed(patches.to(places.dtype) / 127.5 - 1) + places
+        for block in self._blocks:
+            states = block(states)
+        return self._value(self._norm(states)).float()
 
     @torch.inference_mode()
     def describe(self, means: Tensor) -> np.ndarray:
@@ -64,20 +68,19 @@ class VisionTower:
 
 
 class TextTower:
-    def __init__(self, name: str, device: torch.device | str) -> None:
-        folder = locate(name, _FILES)
-        tower = Weights.read(folder, _KINDS, device, int8=True).at("text_model")
+    def __init__(self, checkpoint: Checkpoint, device: torch.device | str) -> None:
+        tower = Weights.read(checkpoint, _KINDS, device, int8=True).at("text_model")
         self._words = tower.stored("embeddings.token_embedding.weight")  # most of the model, and little of it is read
         self._places = tower["embeddings.position_embedding.weight"]
         self._blocks = _blocks(tower, "text_config")
         self._norm, self._head = tower.norm("final_layer_norm"), tower.dense("head")
         # The text is read from the last position, so the padding must be exactly as in training.
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.enable_padding(length=len(self._places))
+        self._tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
+        self._tokenizer.enable_padding(length=len(self._places), pad_id=_pad_id(self._tokenizer, checkpoint))
         self._tokenizer.enable_truncation(len(self._places))
 
     @torch.inference_mode()
-    def __call__(self, sentences: Sequence[str]) -> np.ndarray:
+    def embed(self, sentences: Sequence[str]) -> np.ndarray:
         """[T, D] unit vectors."""
         ids = torch.tensor([self._tokenizer.encode(sentence).ids for sentence in sentences])
         states = self._words[ids].to(self._places) + self._places
@@ -111,12 +114,15 @@ def _blocks(tower: Weights, section: str) -> list[_Block]:
     return [_Block(weights, heads) for weights in tower.each("encoder.layers")]
 
 
+def _pad_id(tokenizer: Tokenizer, checkpoint: Checkpoint) -> int:
+    """SigLIP 2 states its padding in tokenizer.json. SigLIP 1 pads with another token, and names it in another file."""
+    if tokenizer.padding:
+        return tokenizer.padding["pad_id"]
+    token = locate(checkpoint.name, ("tokenizer_config.json",)).read_json("tokenizer_config.json")["pad_token"]
+    return tokenizer.token_to_id(token if isinstance(token, str) else token["content"])
+
+
 def _around(spots: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     wanted = np.zeros(shape, np.uint8)
     wanted[(spots[:, 1] * shape[0]).astype(int), (spots[:, 0] * shape[1]).astype(int)] = 1
-    return cv2.dilate(wanted, np.ones((2 * _MARGIN + 1,) * 2, np.uint8))
-
-
-def _resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    shrinking = width < image.shape[1]
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
+    return cv2.dilate(wanted, np.ones((2 * _MARGIN + 1,) * 2, np.uint8)) > 0

@@ -1,19 +1,19 @@
 """A checkpoint's tensors, as layers."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import layer_norm, linear, scaled_dot_product_attention
 
 from panogs_ros.errors import InputError
+from panogs_ros.networks.checkpoint import SAFETENSORS, Checkpoint
 from panogs_ros.networks.int8 import Int8Linear, has_int8
 
 Layer = Callable[[Tensor], Tensor]
@@ -31,14 +31,14 @@ class Weights:
     prefix: str = ""
 
     @classmethod
-    def read(cls, folder: Path, kinds: tuple[str, ...], device: torch.device | str, int8: bool) -> "Weights":
+    def read(cls, checkpoint: Checkpoint, kinds: tuple[str, ...], device: torch.device | str, int8: bool) -> "Weights":
         """The model must be of one of these `kinds`. `int8` counts only on a CPU that has kernels for it."""
+        folder, settings = checkpoint.folder, checkpoint.read_json("config.json")
         try:
-            settings = json.loads((folder / "config.json").read_bytes())
-            files = (load_file(file) for file in folder.glob("model*.safetensors"))
+            files = (load_file(file) for file in folder.glob(SAFETENSORS))
             tensors = {name: tensor for file in files for name, tensor in file.items()}
-        except (ValueError, SafetensorError) as error:
-            raise InputError(f"The model in {folder} is damaged ({error}). Delete it, and fetch it again.") from error
+        except SafetensorError as error:
+            raise checkpoint.damaged(error) from error
         if (kind := settings.get("model_type")) not in kinds:
             raise InputError(f"The model in {folder} is of type {kind}, where one of type {kinds[0]} is needed.")
         device = torch.device(device)
@@ -48,14 +48,12 @@ class Weights:
     def at(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
 
-    @property
-    def exact(self) -> "Weights":
-        """For layers that must not be in 8 bits."""
+    def without_int8(self) -> "Weights":
+        """For a single layer that must not run in 8 bits. It keeps the float type of the layers around it."""
         return replace(self, int8=False)
 
-    @property
-    def unquantised(self) -> "Weights":
-        """For a whole network that must not be, which may then use shorter floats."""
+    def as_float_network(self) -> "Weights":
+        """For a whole network that must not run in 8 bits. It gets the device's fastest float type."""
         return replace(self, int8=False, dtype=fastest_dtype(self.device))
 
     def each(self, name: str) -> list["Weights"]:
@@ -87,11 +85,12 @@ class Weights:
         return partial(linear, weight=weight, bias=bias)
 
 
+@cache
 def fastest_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.float16
     # Without the instructions for it, bfloat16 is slower than float32.
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from panogs_ros.networks.checkpoint import locate
+from panogs_ros.networks.checkpoint import SAFETENSORS, locate
 from panogs_ros.networks.hiera import Hiera
 from panogs_ros.networks.mask_decoder import MaskDecoder
 from panogs_ros.networks.weights import Weights
@@ -14,15 +14,16 @@ from panogs_ros.networks.weights import Weights
 # Takes [P, 2] points, as fractions of width and height, to [P, 3, h, w] mask logits and their [P, 3] predicted IoU.
 Prompter = Callable[[np.ndarray], tuple[torch.Tensor, torch.Tensor]]
 
-_FILES, _KINDS = ("config.json", "model*.safetensors"), ("sam2", "sam2_video")
+_KINDS = "sam2", "sam2_video"
 _MEAN, _DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 class Masker:
     def __init__(self, name: str, device: torch.device | str = "cpu", int8: bool = True) -> None:
-        weights = Weights.read(locate(name, _FILES), _KINDS, device, int8)
-        self._device = weights.device
-        self._encoder, self._decoder = Hiera(weights), MaskDecoder(weights.unquantised)
+        checkpoint = locate(name, (SAFETENSORS,))
+        weights = Weights.read(checkpoint, _KINDS, device, int8)
+        self.name, self._device = checkpoint.name, weights.device
+        self._encoder, self._decoder = Hiera(weights), MaskDecoder(weights.as_float_network())
 
     @torch.inference_mode()
     def open(self, pixels: np.ndarray, size: int) -> Prompter:

@@ -5,6 +5,7 @@ import torch
 
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.splatting.compositing import composite, composite_backward, showing, sort_into_tiles
+from panogs_ros.splatting.device import rasteriser_device
 from panogs_ros.splatting.frustum import in_frustum, lens_and_pose
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.projection import BLUR, NEAR, project, project_backward
@@ -17,7 +18,7 @@ def render(
     """Gives [H, W, 3] colour in 0..1 over black, [H, W] depth along z (0 where nothing is drawn) and [H, W] alpha."""
     x, y, z = gaussians.log_scales.T
     rows = in_frustum(gaussians.means, np.exp(np.maximum(np.maximum(x, y), z)), camera, camera_from_map)
-    table = torch.from_numpy(pack(gaussians.take(rows))).to(device)
+    table = torch.from_numpy(pack(gaussians.take(rows))).to(rasteriser_device(device))
     image = draw(table, camera, camera_from_map).image.cpu().numpy()
     return np.dstack(list(image[:3])).clip(0, 1), image[3] / np.maximum(image[4], 1e-6), image[4]
 
