@@ -7,6 +7,7 @@ from fakes import COLOURS, FakeEncoder
 
 from panogs_ros import InputError, PanopticMap
 from panogs_ros.language.vocabulary import vocabulary_of_query
+from panogs_ros.language.word_kinds import complete
 from panogs_ros.panoptic.classifier import Classifier
 from panogs_ros.panoptic.screening import Screening
 
@@ -22,7 +23,7 @@ def picture(colour, shape=(40, 60)):
 
 @pytest.mark.parametrize("text", ["green thing", "red thing", "floor", "wall", "elephant"])
 def test_screening_changes_no_verdict(known, text):
-    asked, [submap] = vocabulary_of_query(text), known.contents.submaps
+    asked, [submap] = complete(vocabulary_of_query(text), known.encoder), known.contents.submaps
     for regions in (submap.regions, submap.in_parts.regions):
         quick, full = (
             Screening(asked, known.encoder).classify(regions),

@@ -66,7 +66,7 @@ def test_built_in_vocabularies_use_their_data_sets_ids():
 def test_a_bare_name_takes_what_is_known_of_it():
     road, hydrant, kite = load_vocabulary(" Road,fire  hydrant, kite,").classes
     assert (road.id, road.ground, road.thing) == (1, True, False)
-    assert (hydrant.name, kite.thing) == ("fire hydrant", True)
+    assert (hydrant.name, hydrant.thing, hydrant.is_complete, kite.is_complete) == ("fire hydrant", True, True, False)
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,26 @@
-"""Vocabularies: everything that is known of a class, read from YAML."""
+"""Vocabularies: everything that is known of a class."""
 
 import colorsys
 import re
 from collections import Counter
 from functools import cache
 from importlib.resources import files
+from os.path import isfile
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from panogs_ros.config.documents import parse_yaml, read_yaml, suggest, validate
+from panogs_ros.config.documents import parse_yaml, suggest, validate
 from panogs_ros.config.section import Section, plain
 from panogs_ros.errors import InputError
+from panogs_ros.language.class_lists import SUFFIXES, read_class_list
 
 MAX_CLASSES = 2000
 MAX_TEXT = 200  # characters
 _BUILT_IN = files("panogs_ros") / "vocabularies"
+_SEPARATOR = re.compile("[,;\n\uff0c\u3001]")
+_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w*$")
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, coerce_numbers_to_str=True)]
@@ -29,10 +33,10 @@ class Class(Section):
     """What it looks like, in other words. Empty: the name."""
     color: tuple[Byte, Byte, Byte]
     thing: bool = False
-    """Countable, so its points carry instance ids."""
+    """Countable, so its points carry instance ids. If it is not given, it is worked out from the words."""
     movable: bool = False
     ground: bool = False
-    """A surface that one can stand on."""
+    """A surface that one can stand on, or something flat that lies in one. If it is not given, it is worked out too."""
     rare: bool = False
     """Seldom met, so it needs clearer evidence than the classes that it resembles."""
     cost: int | None = Field(None, ge=0, le=100)
@@ -54,7 +58,12 @@ class Class(Section):
 
     @property
     def texts(self) -> tuple[str, ...]:
-        return self.prompts or (self.name,)
+        return self.prompts or (self.name.replace("_", " "),)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether `ground` and `thing` are both known. Ground is stuff unless it says otherwise."""
+        return "ground" in self.model_fields_set and (self.ground or "thing" in self.model_fields_set)
 
 
 class Vocabulary(Section):
@@ -75,7 +84,7 @@ class Vocabulary(Section):
             return given
         if len(entries) > MAX_CLASSES:
             raise ValueError(f"{len(entries)} classes are more than the limit of {MAX_CLASSES}")
-        return given | {"classes": [_complete(entry, number) for number, entry in enumerate(entries, 1)]}
+        return given | {"classes": [_with_defaults(entry, number) for number, entry in enumerate(entries, 1)]}
 
     @model_validator(mode="after")
     def _distinct(self) -> "Vocabulary":
@@ -85,26 +94,35 @@ class Vocabulary(Section):
                 raise ValueError(f"two classes have the {kind} '{value}'; give each its own")
         return self
 
+    def as_document(self) -> dict[str, Any]:
+        """Plain data that reads back as this vocabulary. `thing` and `ground` are always there, so none is guessed."""
+        document = self.model_dump(mode="json", exclude_defaults=True)
+        for written, entry in zip(document["classes"], self.classes, strict=True):
+            written.update(thing=entry.thing, ground=entry.ground)
+        return document
+
 
 def built_in_names() -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in _BUILT_IN.iterdir() if file.name.endswith(".yaml"))
 
 
 def load_vocabulary(choice: str | Path) -> Vocabulary:
-    """Takes a built-in name, a YAML file, or class names with commas between them."""
+    """Takes a built-in name, a file of classes, or class names with commas between them."""
     text = str(choice).strip().lstrip("\ufeff")
     if text.lower() in built_in_names():
         return _built_in(text.lower())
-    if text.lower().endswith((".yaml", ".yml", ".json", ".txt")) or isinstance(choice, Path):
-        document = read_yaml(Path(text).expanduser())
-        if not isinstance(document, list | dict):
-            raise InputError(f"{text} holds no list of classes. Write one on each line, as in '- car'.")
-        return validate(Vocabulary, document, text)
-    if "," not in text and (hint := suggest(text.lower(), built_in_names(), cutoff=0.85)).startswith("Did"):
-        raise InputError(f"There is no vocabulary '{text}'. {hint} For one class of that name, add a comma.")
-    if not _split(text):
+    if isinstance(choice, Path) or _names_a_file(text):
+        return validate(Vocabulary, read_class_list(_path(text)), text)
+    if not (names := _split(text)):
         raise InputError(f"The class list is empty. Give names such as 'car, tree', or one of {built_in_names()}.")
-    return validate(Vocabulary, _split(text), "The class list")
+    if file := next((name for name in names if name.lower().endswith(SUFFIXES)), None):
+        raise InputError(f"The class list holds the file name '{file}'. Give either one file or a list of names.")
+    if not _SEPARATOR.search(text):
+        nearby = [text + suffix for suffix in SUFFIXES if _is_file(text + suffix)]
+        hint = suggest(text, nearby, cutoff=0) if nearby else suggest(text.lower(), built_in_names(), cutoff=0.85)
+        if hint.startswith("Did"):
+            raise InputError(f"There is no vocabulary '{text}'. {hint} For one class of that name, add a comma.")
+    return validate(Vocabulary, names, "The class list")
 
 
 def vocabulary_of_query(text: str) -> Vocabulary:
@@ -121,19 +139,38 @@ def everyday_classes() -> tuple[Class, ...]:
 
 @cache
 def _built_in(name: str) -> Vocabulary:
-    return validate(Vocabulary, parse_yaml((_BUILT_IN / f"{name}.yaml").read_bytes(), name), name)
+    """In these files, a class is stuff and is not ground unless it says so."""
+    document = parse_yaml((_BUILT_IN / f"{name}.yaml").read_bytes(), name)
+    classes = [{"thing": False, "ground": False} | entry for entry in document["classes"]]
+    return validate(Vocabulary, document | {"classes": classes}, name)
+
+
+def _names_a_file(text: str) -> bool:
+    """Whether the text is a file's path, or was meant as one: it has a folder or a suffix, and is no list of names."""
+    return _is_file(text) or bool(_PATH.search(text) and not _SEPARATOR.search(text))
+
+
+def _is_file(text: str) -> bool:
+    return isfile(_path(text))  # noqa: PTH113  Path.is_file raises for a list of names that is too long for a path.
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
 def _split(text: str) -> list[str]:
-    return [" ".join(word.split()) for word in re.split("[,;\n\uff0c\u3001]", text) if word.strip()]
+    return [" ".join(word.split()) for word in _SEPARATOR.split(text) if word.strip()]
 
 
-def _complete(entry: Any, number: int) -> Any:
-    if isinstance(entry, str):
-        known = (c.model_dump(exclude={"id"}) for c in everyday_classes() if c.name == entry.strip().lower())
-        entry = next(known, {"thing": True}) | {"name": entry}
+def _with_defaults(entry: Any, number: int) -> Any:
+    """Gives a class its id and colour. One that is only named takes what the everyday class of that name knows."""
+    entry = {"name": entry} if isinstance(entry, str) else entry
     if not isinstance(entry, dict):
         return entry
+    given = {plain(key): value for key, value in entry.items() if value is not None}
+    if set(given) <= {"id", "name", "color"}:
+        known = (one for one in everyday_classes() if plain(one.name) == plain(given.get("name")))
+        given = next((one.model_dump(exclude={"id"}) for one in known), {}) | given
     hue = number * 0.618034 % 1  # the golden ratio keeps neighbours apart
     color = tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.7, 0.95))
-    return {"id": number, "color": color} | {plain(key): value for key, value in entry.items() if value is not None}
+    return {"id": number, "color": color} | given

@@ -7,21 +7,14 @@ from scipy.special import expit, softmax
 
 from panogs_ros.groups import greatest, grouping
 from panogs_ros.language.encoder import Encoder
-from panogs_ros.language.vocabulary import Class, Vocabulary, everyday_classes
+from panogs_ros.language.thresholds import SIGLIP2
+from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.panoptic.regions import Regions
+from panogs_ros.panoptic.rivals import choose_rivals, is_kind_of
 
-# These are added to cosines, or taken from them.
-_MISFIT = 0.03  # for a size that is wrong by half or more
-_SLENDER = 0.008  # for a narrow class, since few objects pass its test of width
-_ALOFT = 0.04  # for ground that is not on the ground
-_FLAT = 0.2  # for the ground as something that stands
-_RARE = 0.01
-
+_BARRED = 10.0  # taken from a cosine, this rules a class out
 _SLENDER_WIDTH = 2.0  # metres
-_SYNONYM, _SAME = 0.92, 0.94  # cosines between texts
-_SHARPNESS = 70.0
-_FAINT = 0.075  # the cosine that a text reaches by chance, with something that it does not describe
-_FAINT_THING = 0.06
+_TALL = 0.5  # metres; ground that may be higher than this may be something that stands, too
 _SOME_ANCHORS, _GLIMPSE = 10, 0.2
 _FRAGMENT = 0.5  # of the size of the thing that it touches
 _LEEWAY = 0.1  # of a box's length
@@ -45,7 +38,7 @@ class Verdicts:
 class Classifier:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, brief: bool = False) -> None:
         asked = encoder.embed_texts([text for entry in vocabulary.classes for text in entry.texts], brief)
-        rivals = _rivals(vocabulary, asked, encoder)
+        rivals = choose_rivals(vocabulary, asked, encoder)
         classes = vocabulary.classes + rivals
         self._texts = np.concatenate([asked, *(encoder.embed_texts(entry.texts) for entry in rivals)])
         self._starts = np.cumsum([0] + [len(entry.texts) for entry in classes[:-1]])
@@ -54,38 +47,59 @@ class Classifier:
         self._ground = np.array([entry.ground for entry in classes])
         self._widths = np.array([entry.width or (0, np.inf) for entry in classes], np.float32)
         self._heights = np.array([entry.height or (0, np.inf) for entry in classes], np.float32)
-        self._standing = self._heights[:, 0] > 0
+        self._faint = SIGLIP2.faint if vocabulary.others is None else -1
+        # Where each class may be. It keeps off the ground unless it is ground, or its height may be 0.
+        measured = np.array([entry.height is not None for entry in classes])
+        anywhere = (self._ids == 0) & ~measured  # a rival that is only a prompt
+        standing = np.where(measured, self._heights[:, 0] > 0, ~self._ground & ~anywhere)
+        doubtful = self._ground & measured & (self._heights[:, 1] > _TALL)
+        self._if_lying = np.where(standing, _BARRED, SIGLIP2.doubtful * doubtful).astype(np.float32)
+        self._if_standing = np.float32(SIGLIP2.aloft) * (self._ground & ~doubtful)
+        # The classes with no size, and the rivals that each class is a narrower kind of.
+        self._unsized = np.flatnonzero([not (entry.width or entry.height) for entry in vocabulary.classes])
+        self._rivals = np.flatnonzero(self._ids == 0)
+        kinds = (self._rivals[[is_kind_of(entry, rival) for rival in rivals]] for entry in vocabulary.classes)
+        self._broader = {column: broader for column, broader in enumerate(kinds) if len(broader)}
         rare = np.array([entry.rare for entry in classes])
-        self._faint = _FAINT if vocabulary.others is None else -1
-        self._biases = _SLENDER * (self._widths[:, 1] < _SLENDER_WIDTH) - _RARE * rare
+        self._biases = SIGLIP2.slender * (self._widths[:, 1] < _SLENDER_WIDTH) - SIGLIP2.rare * rare
+        for broader in self._broader.values():
+            self._biases[broader] = -SIGLIP2.narrower
 
     def classify(self, regions: Regions) -> Verdicts:
         if not regions.evidence.any():
             return Verdicts.blank(regions)
         cosines = np.maximum.reduceat(regions.descriptors @ (regions.basis @ self._texts.T), self._starts, axis=1)
-        chances = softmax(_SHARPNESS * (cosines + self._priors(regions)), axis=1)
+        for column, broader in self._broader.items():  # What looks nothing like a car is no red car, however red.
+            cosines[:, column] = np.minimum(cosines[:, column], cosines[:, broader].max(1) + SIGLIP2.beyond)
+        scores = self._scores(regions, cosines)
+        chances = softmax(SIGLIP2.sharpness * scores, axis=1) * (scores > -_BARRED / 2)
         weights = np.sqrt(regions.evidence)
         means = grouping(regions.objects, weights / (np.bincount(regions.objects, weights)[regions.objects] + 1e-9))
         votes, whole = (means @ chances)[regions.objects], (means @ cosines)[regions.objects]
         # A thing takes its whole object, and none of any other. It must do more than be the least bad match.
         rows, favourites = np.arange(len(votes)), votes.argmax(1)
-        things = self._things[favourites] & (whole[rows, favourites] > _FAINT_THING)
+        things = self._things[favourites] & (whole[rows, favourites] > SIGLIP2.faint_thing)
         chances = np.where(things[:, None], votes, chances * ~self._things)
         matches = np.where(things[:, None], whole, cosines)[rows, chances.argmax(1)]
         labels = self._ids[chances.argmax(1)] * (votes.any(1) & chances.any(1) & (matches > self._faint))
         # A label is sure if it beats the others, matches well in itself, and rests on more than a speck or a glimpse.
         evidence = np.bincount(regions.objects, regions.evidence)
         support = (regions.sizes / (regions.sizes + _SOME_ANCHORS) * evidence / (evidence + _GLIMPSE))[regions.objects]
-        confidences = (chances.max(1) * expit(matches / _FAINT * 2) * support * (labels > 0)).astype(np.float32)
+        confidences = (chances.max(1) * expit(matches / SIGLIP2.faint * 2) * support * (labels > 0)).astype(np.float32)
         owners = join_fragments(regions, greatest(regions.objects, labels * things))
         return Verdicts(labels, confidences, things & (labels > 0), owners[regions.objects])
 
-    def _priors(self, regions: Regions) -> np.ndarray:
-        """[S, classes] what the object's size says."""
-        misfit = _misfit(regions.boxes[:, 3], self._widths) + _misfit(regions.tops, self._heights)
-        stands = (regions.tops > 0)[:, None]
-        priors = self._biases - _MISFIT * misfit - np.where(stands, _ALOFT * self._ground, _FLAT * self._standing)
-        return priors[regions.objects]
+    def _scores(self, regions: Regions, cosines: np.ndarray) -> np.ndarray:
+        """[S, classes] the cosines, less what the object's place and size say against each class."""
+        stands = (regions.tops > 0)[regions.objects, None]
+        scores = cosines + self._biases - np.where(stands, self._if_standing, self._if_lying)
+        misfits = (_misfit(regions.boxes[:, 3], self._widths) + _misfit(regions.tops, self._heights))[regions.objects]
+        if len(self._rivals):
+            # A class with no size shares the misfit of a rival that matches better. Else it wins what is half seen.
+            best = self._rivals[scores[:, self._rivals].argmax(1), None]
+            trails = scores[:, self._unsized] < np.take_along_axis(scores, best, 1)
+            misfits[:, self._unsized] = trails * np.take_along_axis(misfits, best, 1)
+        return scores - SIGLIP2.misfit * misfits
 
 
 def _misfit(sizes: np.ndarray, ranges: np.ndarray) -> np.ndarray:
@@ -116,17 +130,3 @@ def _stands_in(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Whether the centre of each of [N, 7] other boxes is in its box, seen from above."""
     offsets = ((others[:, :2] - boxes[:, :2]) @ (1, 1j)) * np.exp(-1j * boxes[:, 6])
     return (abs(np.c_[offsets.real, offsets.imag]) <= boxes[:, 3:5] / 2 + _LEEWAY * boxes[:, 3:4]).all(1)
-
-
-def _rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: Encoder) -> tuple[Class, ...]:
-    """What stays unlabelled. With nothing to lose to, a short list would label the whole world."""
-    if vocabulary.others is not None:
-        return tuple(Class(id=1, name=text, color=(0, 0, 0)) for text in vocabulary.others)
-    texts = [text.lower() for entry in vocabulary.classes for text in entry.texts]
-    rivals = []
-    for entry in everyday_classes():
-        # A text that adds a word to a rival's, such as a colour, has to beat it. A synonym stands in for it.
-        narrowed = np.array([any(set(own.split()) < set(text.split()) for own in entry.texts) for text in texts])
-        if (encoder.embed_texts(entry.texts) @ asked.T < np.where(narrowed, _SAME, _SYNONYM)).all():
-            rivals.append(entry)
-    return tuple(rivals)

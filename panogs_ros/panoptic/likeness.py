@@ -8,11 +8,13 @@ import numpy as np
 from panogs_ros.errors import InputError
 from panogs_ros.groups import grouping, unit
 from panogs_ros.language.encoder import Encoder
-from panogs_ros.language.vocabulary import everyday_classes
+from panogs_ros.language.thresholds import SIGLIP2
+from panogs_ros.language.vocabulary import Vocabulary, everyday_classes
 from panogs_ros.panoptic.classifier import Verdicts, join_fragments
 from panogs_ros.panoptic.regions import Regions
 
-_AKIN, _ALIKE = 0.25, 0.55  # cosines that make a match: for an object of the example's kind, and for any other
+EXAMPLE = Vocabulary.model_validate([{"name": "example", "thing": True, "ground": False}])  # names the matches
+
 _SPREAD = 0.45  # of the weight of its patches about the middle, in half sides; the edges are mostly background
 _WIDEST = 3  # times its height; each square of it costs a pass of the model
 
@@ -37,7 +39,9 @@ class Likeness:
             cosines = codes @ (regions.basis @ regions.centred(self._example))
             akin = self._of_kind[(codes @ (regions.basis @ self._texts.T)).argmax(1)]
             # The ground at a thing's foot takes on much of its look.
-            matches = (cosines > np.where(akin, _AKIN, _ALIKE)) & ((regions.tops == 0) == self._kind.ground)
+            matches = (cosines > np.where(akin, SIGLIP2.akin, SIGLIP2.alike)) & (
+                (regions.tops == 0) == self._kind.ground
+            )
         owners = join_fragments(regions, matches.astype(int))
         columns = matches.astype(np.uint16), (cosines * matches).clip(0, 1), matches, owners
         return Verdicts(*(column[regions.objects] for column in columns))

@@ -12,6 +12,7 @@ import numpy as np
 from panogs_ros.groups import greatest
 from panogs_ros.language.encoder import Encoder
 from panogs_ros.language.vocabulary import Vocabulary
+from panogs_ros.language.word_kinds import complete
 from panogs_ros.panoptic.boxes import enclosing
 from panogs_ros.panoptic.classifier import Classifier, Verdicts
 from panogs_ros.panoptic.regions import Regions
@@ -36,7 +37,7 @@ class Labelling:
     """
 
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, judge: Judge | None = None) -> None:
-        self.vocabulary, self.encoder = vocabulary, encoder
+        self.vocabulary, self.encoder = complete(vocabulary, encoder), encoder
         self.palette = np.full((1 << 16, 3), UNLABELLED, np.uint8)
         self.palette[[entry.id for entry in vocabulary.classes]] = [entry.color for entry in vocabulary.classes]
         self._judge = judge

@@ -9,7 +9,8 @@ import numpy as np
 from panogs_ros.geometry import invert, rigid
 from panogs_ros.language.encoder import Encoder
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary, vocabulary_of_query
-from panogs_ros.panoptic.likeness import Likeness, read_example
+from panogs_ros.language.word_kinds import complete
+from panogs_ros.panoptic.likeness import EXAMPLE, Likeness, read_example
 from panogs_ros.panoptic.screening import Screening
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.ledger import logger
@@ -61,7 +62,7 @@ class PanopticMap:
     def relabel(self, classes: Vocabulary | str | Path) -> "PanopticMap":
         """The same map under another vocabulary. Objects keep their ids."""
         vocabulary = classes if isinstance(classes, Vocabulary) else load_vocabulary(classes)
-        return PanopticMap(replace(self.contents, vocabulary=vocabulary), self.encoder)
+        return PanopticMap(replace(self.contents, vocabulary=complete(vocabulary, self.encoder)), self.encoder)
 
     def instances(self) -> list[Instance]:
         """The countable things, best first."""
@@ -73,14 +74,18 @@ class PanopticMap:
         With `parts`, it looks for pieces of objects, such as a wheel, and for small things that lie on others.
         `near` is a point and a radius, within which their centres must lie.
         """
-        return self._answer(*self.labelling_for(text), parts, near)
+        labelling, label = self.labelling_for(text)
+        found = self._answer(labelling, label, parts, near)
+        # Something flat, such as a manhole cover, is often a part of the ground around it and no object of its own.
+        flat = any(entry.id == label and entry.ground and entry.thing for entry in labelling.vocabulary.classes)
+        return self._answer(labelling, label, True, near) if flat and not found else found
 
     def query_image(
         self, image: np.ndarray | str | Path, parts: bool = False, near: Near | None = None
     ) -> list[Instance]:
         """Likewise, the objects that look like the one in the middle of an image: a file, or [H, W, 3] uint8 RGB."""
         judge = Likeness(image if isinstance(image, np.ndarray) else read_example(Path(image)), self.encoder)
-        return self._answer(Labelling(vocabulary_of_query("example"), self.encoder, judge), 1, parts, near)
+        return self._answer(Labelling(EXAMPLE, self.encoder, judge), 1, parts, near)
 
     def labelling_for(self, text: str) -> tuple[Labelling, int]:
         """The labelling that answers a query, and the label that its matches have in it."""
@@ -88,6 +93,7 @@ class PanopticMap:
         name = asked.classes[0].name.lower()
         if known := next((entry.id for entry in self.vocabulary.classes if entry.name.lower() == name), 0):
             return self.labelling, known
+        asked = complete(asked, self.encoder)
         return Labelling(asked, self.encoder, Screening(asked, self.encoder)), asked.classes[0].id
 
     def clouds(self, step: int = 1, near: tuple[np.ndarray, float] | None = None) -> Iterator[LabelledCloud]:

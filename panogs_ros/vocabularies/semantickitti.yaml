@@ -14,7 +14,7 @@ classes:
   - {id: 49, name: other-ground, color: [175, 0, 75], rare: true, ground: true, cost: 50, prompts: [traffic island]}
   - {id: 50, name: building, color: [255, 200, 0], height: [2, 1000], prompts: [building, house facade, window]}
   - {id: 51, name: fence, color: [255, 120, 50], height: [0.3, 3], prompts: [fence, garden wall, guard rail]}
-  - {id: 70, name: vegetation, color: [0, 175, 0], prompts: [tree foliage, bush, hedge]}
+  - {id: 70, name: vegetation, color: [0, 175, 0], height: [0, 1000], prompts: [tree foliage, bush, hedge]}
   - {id: 71, name: trunk, color: [135, 60, 0], width: [0.1, 1.5], height: [0.3, 100], prompts: [tree trunk]}
   - {id: 72, name: terrain, color: [150, 240, 80], ground: true, cost: 80, prompts: [grass, soil]}
   - {id: 80, name: pole, color: [255, 240, 150], width: [0, 0.6], height: [0.3, 100], prompts: [pole, lamp post]}

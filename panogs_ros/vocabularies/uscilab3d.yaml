@@ -29,7 +29,7 @@ classes:
   - {id: 32, name: light, color: [223, 91, 70], thing: true}
   - {id: 33, name: gravel, color: [10, 161, 186], ground: true, cost: 90}
   - {id: 34, name: cover, color: [176, 46, 125], ground: true, prompts: [utility cover]}
-  - {id: 35, name: plant, color: [203, 22, 183]}
+  - {id: 35, name: plant, color: [203, 22, 183], height: [0, 1000]}
   - {id: 37, name: umbrella, color: [37, 131, 94], thing: true}
   - {id: 39, name: table, color: [214, 168, 215], thing: true}
   - {id: 40, name: chair, color: [137, 108, 42], thing: true}
@@ -37,7 +37,7 @@ classes:
   - {id: 42, name: planter, color: [166, 95, 16], thing: true}
   - {id: 43, name: trash can, color: [246, 152, 191], thing: true}
   - {id: 44, name: sidewalk, color: [241, 21, 234], ground: true}
-  - {id: 45, name: trash, color: [252, 224, 66]}
+  - {id: 45, name: trash, color: [252, 224, 66], height: [0, 1000]}
   - {id: 46, name: parking lot, color: [135, 13, 236], ground: true}
   - {id: 47, name: sign, color: [170, 177, 49], thing: true}
   - {id: 48, name: vehicle, color: [135, 141, 51], thing: true, movable: true, prompts: [car, vehicle]}
@@ -47,14 +47,14 @@ classes:
   - {id: 53, name: post, color: [129, 39, 82], thing: true, prompts: [short post]}
   - {id: 54, name: parking meter, color: [61, 219, 47], thing: true}
   - {id: 56, name: ceiling, color: [139, 193, 203]}
-  - {id: 57, name: vegetation, color: [72, 83, 54]}
+  - {id: 57, name: vegetation, color: [72, 83, 54], height: [0, 1000]}
   - {id: 58, name: banner, color: [97, 118, 236], thing: true}
-  - {id: 59, name: flower, color: [137, 220, 13]}
+  - {id: 59, name: flower, color: [137, 220, 13], height: [0, 1000]}
   - {id: 60, name: lamp, color: [241, 75, 34], thing: true}
   - {id: 61, name: bushes, color: [73, 235, 103]}
-  - {id: 62, name: reflection, color: [89, 116, 66]}
+  - {id: 62, name: reflection, color: [89, 116, 66], height: [0, 1000]}
   - {id: 64, name: street light, color: [8, 86, 99], thing: true}
-  - {id: 65, name: stone, color: [172, 148, 216]}
+  - {id: 65, name: stone, color: [172, 148, 216], height: [0, 1000]}
   - {id: 67, name: fountain, color: [26, 59, 103], thing: true}
   - {id: 70, name: construction barrier, color: [241, 58, 47], thing: true}
   - {id: 72, name: stop sign, color: [198, 241, 138], thing: true}
@@ -65,7 +65,7 @@ classes:
   - {id: 78, name: road, color: [239, 6, 17], ground: true}
   - {id: 79, name: construction cone, color: [128, 184, 57], thing: true}
   - {id: 81, name: branch, color: [79, 66, 38]}
-  - {id: 83, name: brick, color: [78, 119, 230]}
+  - {id: 83, name: brick, color: [78, 119, 230], height: [0, 1000]}
   - {id: 84, name: street, color: [142, 177, 21], ground: true}
   - {id: 86, name: floor, color: [79, 124, 174], ground: true}
   - {id: 87, name: plaque, color: [189, 30, 44], thing: true}
@@ -77,7 +77,7 @@ classes:
   - {id: 99, name: balcony, color: [20, 130, 48]}
   - {id: 100, name: balustrade, color: [179, 115, 3]}
   - {id: 101, name: traffic cone, color: [115, 248, 112], thing: true}
-  - {id: 104, name: sunlight, color: [190, 48, 182]}
+  - {id: 104, name: sunlight, color: [190, 48, 182], height: [0, 1000]}
   - {id: 105, name: chain, color: [113, 212, 108]}
   - {id: 106, name: rock, color: [200, 14, 136]}
   - {id: 107, name: glass, color: [78, 224, 21]}
@@ -95,7 +95,7 @@ classes:
   - {id: 133, name: hand, color: [100, 234, 4], thing: true, movable: true}
   - {id: 134, name: pathway, color: [118, 42, 14], ground: true}
   - {id: 135, name: pot, color: [161, 51, 253], thing: true}
-  - {id: 136, name: leaf, color: [176, 50, 117]}
+  - {id: 136, name: leaf, color: [176, 50, 117], height: [0, 1000]}
   - {id: 138, name: manhole cover, color: [213, 105, 49], thing: true, ground: true}
   - {id: 139, name: paving stone, color: [35, 25, 67], ground: true}
   - {id: 140, name: parking sign, color: [236, 123, 145], thing: true}
@@ -103,13 +103,13 @@ classes:
   - {id: 142, name: road sign, color: [250, 52, 231], thing: true}
   - {id: 143, name: golf cart, color: [68, 6, 69], thing: true, movable: true}
   - {id: 145, name: potted, color: [223, 162, 135], thing: true, prompts: [potted plant]}
-  - {id: 152, name: leaves, color: [5, 169, 231]}
+  - {id: 152, name: leaves, color: [5, 169, 231], height: [0, 1000]}
   - {id: 153, name: air unit, color: [113, 149, 73], thing: true}
   - {id: 155, name: vent, color: [188, 190, 238]}
   - {id: 160, name: road marking, color: [255, 73, 8], ground: true}
   - {id: 169, name: parking symbol, color: [129, 8, 87], ground: true}
   - {id: 170, name: electric box, color: [175, 44, 246], thing: true}
-  - {id: 171, name: symbol, color: [126, 185, 208]}
+  - {id: 171, name: symbol, color: [126, 185, 208], height: [0, 1000]}
   - {id: 173, name: stair, color: [142, 90, 148]}
   - {id: 174, name: air, color: [77, 41, 111], prompts: [air duct]}
   - {id: 175, name: cone, color: [249, 44, 165], thing: true}
@@ -117,9 +117,9 @@ classes:
   - {id: 177, name: sculpture, color: [211, 202, 133], thing: true}
   - {id: 178, name: patio, color: [130, 250, 108], ground: true}
   - {id: 179, name: doorway, color: [127, 131, 38]}
-  - {id: 180, name: space, color: [130, 152, 25], prompts: [marked parking space]}
+  - {id: 180, name: space, color: [130, 152, 25], height: [0, 1000], prompts: [marked parking space]}
   - {id: 181, name: house, color: [204, 54, 97]}
-  - {id: 182, name: lettering, color: [235, 216, 94]}
+  - {id: 182, name: lettering, color: [235, 216, 94], height: [0, 1000]}
   - {id: 183, name: walkway, color: [47, 155, 248], ground: true}
   - {id: 184, name: portable, color: [178, 41, 74], prompts: [portable toilet]}
   - {id: 187, name: bollard, color: [16, 138, 149], thing: true}
@@ -135,11 +135,11 @@ classes:
   - {id: 209, name: drainage grate, color: [101, 52, 177], thing: true, ground: true}
   - {id: 210, name: warning sign, color: [142, 83, 84], thing: true}
   - {id: 211, name: canopy, color: [87, 194, 176]}
-  - {id: 213, name: garbage, color: [198, 234, 58]}
+  - {id: 213, name: garbage, color: [198, 234, 58], height: [0, 1000]}
   - {id: 215, name: rack, color: [223, 234, 35], thing: true}
   - {id: 223, name: flag, color: [234, 194, 181], thing: true}
-  - {id: 225, name: gutter, color: [152, 227, 241]}
-  - {id: 229, name: water, color: [126, 187, 3]}
+  - {id: 225, name: gutter, color: [152, 227, 241], height: [0, 1000]}
+  - {id: 229, name: water, color: [126, 187, 3], height: [0, 1000]}
   - {id: 233, name: utility meter, color: [166, 136, 132], thing: true}
   - {id: 236, name: curtain, color: [27, 138, 141]}
   - {id: 241, name: ladder, color: [220, 29, 239], thing: true}
@@ -156,9 +156,9 @@ classes:
   - {id: 267, name: locker, color: [14, 155, 93], thing: true}
   - {id: 268, name: cardboard box, color: [188, 123, 1], thing: true}
   - {id: 270, name: corridor, color: [189, 178, 239]}
-  - {id: 272, name: text, color: [134, 98, 94]}
-  - {id: 274, name: marker, color: [26, 0, 154]}
-  - {id: 275, name: ivy, color: [94, 161, 198]}
+  - {id: 272, name: text, color: [134, 98, 94], height: [0, 1000]}
+  - {id: 274, name: marker, color: [26, 0, 154], height: [0, 1000]}
+  - {id: 275, name: ivy, color: [94, 161, 198], height: [0, 1000]}
   - {id: 276, name: outdoor gear, color: [252, 4, 127]}
   - {id: 281, name: poster, color: [230, 100, 148], thing: true}
   - {id: 282, name: "##ster", color: [143, 125, 176], prompts: [dumpster]}
@@ -184,7 +184,7 @@ classes:
   - {id: 343, name: waste container, color: [203, 102, 162], thing: true}
   - {id: 345, name: base, color: [75, 118, 181]}
   - {id: 347, name: fire, color: [60, 150, 231], prompts: [fire alarm]}
-  - {id: 348, name: handicap, color: [69, 96, 2], prompts: [handicap symbol]}
+  - {id: 348, name: handicap, color: [69, 96, 2], height: [0, 1000], prompts: [handicap symbol]}
   - {id: 356, name: architecture, color: [242, 137, 122]}
   - {id: 360, name: structure, color: [59, 247, 12]}
   - {id: 363, name: arch, color: [225, 216, 152]}
@@ -208,7 +208,7 @@ classes:
   - {id: 446, name: closed sign, color: [70, 247, 106], thing: true}
   - {id: 447, name: bal, color: [209, 18, 16], prompts: [baluster]}
   - {id: 451, name: field, color: [193, 204, 78], ground: true, cost: 90}
-  - {id: 452, name: curve, color: [83, 22, 119], prompts: [curved edging]}
+  - {id: 452, name: curve, color: [83, 22, 119], height: [0, 1000], prompts: [curved edging]}
   - {id: 453, name: bod, color: [251, 203, 176], prompts: [bollard post]}
   - {id: 456, name: tire, color: [52, 245, 33], thing: true}
   - {id: 457, name: wheels, color: [185, 108, 106]}
@@ -237,7 +237,7 @@ classes:
   - {id: 537, name: piping, color: [118, 0, 204]}
   - {id: 540, name: grill, color: [47, 124, 196]}
   - {id: 546, name: recacle, color: [255, 155, 139], prompts: [recycling receptacle]}
-  - {id: 548, name: cable, color: [73, 204, 211]}
+  - {id: 548, name: cable, color: [73, 204, 211], height: [0, 1000]}
   - {id: 551, name: basin, color: [54, 78, 218]}
   - {id: 553, name: pavilion, color: [206, 246, 191]}
   - {id: 554, name: materials, color: [64, 203, 243]}
@@ -249,14 +249,14 @@ classes:
   - {id: 576, name: toilet, color: [102, 68, 247], thing: true}
   - {id: 577, name: railway, color: [73, 162, 50], ground: true}
   - {id: 578, name: golf course, color: [188, 231, 110], ground: true, cost: 90}
-  - {id: 579, name: reservoir, color: [247, 85, 187]}
+  - {id: 579, name: reservoir, color: [247, 85, 187], height: [0, 1000]}
   - {id: 580, name: feeding station, color: [58, 14, 129], thing: true}
   - {id: 581, name: elevator, color: [177, 24, 175]}
   - {id: 582, name: valve, color: [153, 122, 184], thing: true}
   - {id: 583, name: phone, color: [27, 193, 85], thing: true}
   - {id: 587, name: lantern, color: [237, 94, 190], thing: true}
   - {id: 592, name: plastic, color: [188, 54, 146]}
-  - {id: 593, name: debris, color: [231, 188, 24]}
+  - {id: 593, name: debris, color: [231, 188, 24], height: [0, 1000]}
   - {id: 595, name: cardboard, color: [210, 144, 242]}
   - {id: 598, name: patch, color: [220, 33, 61], ground: true, prompts: [asphalt patch]}
   - {id: 605, name: grate, color: [240, 50, 102], ground: true}

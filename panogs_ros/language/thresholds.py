@@ -1,0 +1,34 @@
+"""The numbers that depend on the image and text encoder. Another encoder needs its own set of them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The defaults are those of SigLIP 2."""
+
+    # Cosines between a text and a region of the map.
+    faint: float = 0.075  # what a text reaches by chance, with something that it does not describe
+    faint_thing: float = 0.06  # the least for an instance
+    sharpness: float = 70.0  # the inverse temperature of the softmax over the classes
+
+    # What is added to those cosines, or taken from them.
+    misfit: float = 0.03  # for a size that is wrong by half or more
+    slender: float = 0.008  # for a narrow class, since few objects pass its test of width
+    aloft: float = 0.04  # for ground that is not on the ground
+    doubtful: float = 0.02  # for a word that may mean ground or something that stands, where it lies on the ground
+    rare: float = 0.01  # for a class that is seldom met
+    narrower: float = 0.012  # by which "red car" may trail "car" on a red car, since each added word costs a little
+    beyond: float = 0.03  # the most by which "red car" may lead "car"
+
+    # Cosines between two texts.
+    related: float = 0.75  # below this, they have nothing in common
+    synonym: float = 0.92
+    same: float = 0.94
+
+    # Cosines between an example image and an object that matches it.
+    akin: float = 0.25  # if both look like the same everyday class
+    alike: float = 0.55  # if they do not
+
+
+SIGLIP2 = Thresholds()
