@@ -10,6 +10,7 @@ from panogs_ros.geometry import invert, rigid
 from panogs_ros.language.encoder import Encoder
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary, vocabulary_of_query
 from panogs_ros.language.word_kinds import complete
+from panogs_ros.networks.checkpoint import same_model
 from panogs_ros.panoptic.likeness import EXAMPLE, Likeness, read_example
 from panogs_ros.panoptic.screening import Screening
 from panogs_ros.sensing.camera import Camera
@@ -44,7 +45,7 @@ class PanopticMap:
         """`encoder` is used if it is the one that made the map, which saves loading that again."""
         stored = read_map(Path(folder).expanduser())
         name = stored.contents.facts.encoder
-        known = cls(stored.contents, encoder if encoder and encoder.name == name else Encoder(name))
+        known = cls(stored.contents, encoder if encoder and same_model(encoder.name, name) else Encoder(name))
         if stored.verdicts:
             known.labelling.recall(stored.contents, stored.verdicts)
         if not stored.contents.finished:
