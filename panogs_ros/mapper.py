@@ -1,19 +1,26 @@
 """Frames in, labelled maps out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from panogs_ros.config import Config
 from panogs_ros.errors import InputError
+from panogs_ros.geometry import transform
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
 from panogs_ros.mapping.builder import Builder, Placed
 from panogs_ros.mapping.checkpoint import Work, take_up, with_preview
 from panogs_ros.mapping.given_cloud import read_cloud
 from panogs_ros.panoptic.models import Models, load_models
+from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.sensing.frame import Frame, Scan
 from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.sensing.levelling import into_map
 from panogs_ros.sensing.odometry import Odometry
+from panogs_ros.sensing.units import UnitCheck
 from panogs_ros.store.contents import Contents, Facts
 from panogs_ros.store.labelling import Labelling
 from panogs_ros.store.panoptic_map import PanopticMap
@@ -52,7 +59,8 @@ class Mapper:
                 self.config = self.config.model_copy(update={"language": language})
                 models = models and models.with_encoder(language)
             self.models = models or load_models(self.config, self.ledger)
-        self.odometry = Odometry(self.ledger)
+        self._units, self._monitor = UnitCheck(self.config, self.ledger), QualityMonitor(self.ledger)
+        self.odometry = Odometry(self.ledger, up=self.config.input.up)
         self._unplaced = self.odometry if start else None  # It does not know where in that map the sensor is.
         self.builder = self._carry_on(start.contents) if start else None
         self._labelling: Labelling | None = None
@@ -82,6 +90,7 @@ class Mapper:
 
     def _absorb(self, builder: Builder, scans: Iterable[Placed], hurry: bool) -> None:
         for scan in scans:
+            self._monitor.add(scan.sifted.scan, scan.sifted.tracks > 0)  # Scans, poses and colours must agree.
             builder.follow(scan)  # Loops close, what is left behind becomes a submap, and what is revisited thaws.
             builder.anchor(scan)  # Each occupied voxel keeps one point.
             for shot in builder.shots(scan):
@@ -91,9 +100,14 @@ class Mapper:
         self.odometry.correction = builder.route.correction
 
     def locate(self, frame: Frame) -> Scan | None:
-        if self.odometry is self._unplaced and frame.world_from_sensor is None:
-            raise InputError("To carry on a map, give frames with poses in it, or set `odometry` to one with a start.")
-        self._unplaced = None
+        """Gives the frame its place in the level world, or None if it is skipped."""
+        self._units.add(frame)
+        if self.odometry is self._unplaced and self.builder:
+            if frame.world_from_sensor is None:
+                raise InputError(
+                    "To carry on a map, give frames with poses in it, or set `odometry` to one with a start."
+                )
+            self.odometry = Odometry(self.ledger, world_from_poses=into_map(frame, self.builder.facts.world_from_poses))
         with self.ledger.timed("odometry"):
             return self.odometry.locate(frame)
 
@@ -101,6 +115,7 @@ class Mapper:
         """Maps the latest scans now. They wait for `motion.delay`, until later ones have shown what moves."""
         if self.builder:
             self._absorb(self.builder, self.builder.flush(), hurry)
+        self._monitor.flush()
 
     def relabel(self, vocabulary: Vocabulary) -> None:
         """For the snapshots to come. The texts are encoded now, so that a fault there shows before any mapping."""
@@ -117,6 +132,7 @@ class Mapper:
         return self._labelled(lasting=False)
 
     def _labelled(self, lasting: bool) -> PanopticMap:
+        self._units.conclude()
         if not self.has_map:
             self.flush()
         if not (self.builder and self._labelling and self.has_map):
@@ -135,6 +151,7 @@ class Mapper:
         """A snapshot of all the scans, after a last polish of the Gaussians."""
         self.flush()
         if self.builder:
+            self.builder.keyframes.conclude()
             self.builder.observer.conclude()
             with self.ledger.timed("submaps"):
                 self.builder.atlas.mend()
@@ -155,7 +172,9 @@ class Mapper:
         self.builder = take_up(contents, work, self._carry_on)
         self.relabel(contents.vocabulary)
         for frame, pose in islice(zip(frames, work.poses, strict=True), max(len(work.poses) - _RUN_UP, 0), None):
-            self.builder.movers.rehearse(self.odometry.retrace(frame, pose))
+            scan = self.odometry.retrace(frame, pose, contents.facts.world_from_poses)
+            self.builder.movers.rehearse(scan)
+            self._monitor.add(scan)
         self.odometry.correction = self.builder.route.correction
 
     def _begin(self, scan: Scan) -> Builder:
@@ -163,9 +182,15 @@ class Mapper:
         sensor, eye = scan.frame.sensor, scan.world_from_sensor[:3, 3]
         origin, voxel = eye.round(), getattr(self.config.mapping, f"{sensor}_voxel")
         facts = Facts(self.models.encoder.name, sensor, voxel, tuple(origin.tolist()), scan.frame.checksum, last_id=0)
+        # Given poses, and a given cloud, are in the frame that the recording had before it was levelled.
+        given = scan.frame.world_from_sensor
+        world_from_given = scan.world_from_sensor @ np.linalg.inv(np.eye(4) if given is None else given)
+        if given is not None and not np.array_equal(scan.world_from_sensor, given):
+            facts = replace(facts, levelling=tuple(world_from_given.ravel().tolist()))
         builder = Builder(facts, self.config, self.models, self.ledger, None, self._shelve, self._live)
         if self._given is not None:
-            builder.atlas.active.add(self._given - origin, eye - origin, scan.frame.stamp)
+            cloud = transform(world_from_given if given is None else facts.world_from_poses, self._given)
+            builder.atlas.active.add(cloud - origin, eye - origin, scan.frame.stamp)
         if not self._labelling:
             self.relabel(load_vocabulary(_DEFAULT_CLASSES[sensor]))
         return builder
@@ -178,4 +203,6 @@ class Mapper:
 
     def _failure(self, what: str) -> NothingMappedError:
         dropped = "".join(f" Dropped {count}, {reason}." for reason, count in self.ledger.dropped.items())
-        return NothingMappedError(f"{what}{dropped} Check the input with `panogs inspect --overlay`.")
+        cause = self._units.doubt() or " ".join(self.ledger.faults.values())
+        advice = cause or "Check the input with `panogs inspect --overlay`."
+        return NothingMappedError(f"{what}{dropped} {advice}")

@@ -36,7 +36,7 @@ def test_only_the_missing_links_are_added(chain, world, name, added):
     for parent, child in pairwise(chain):
         tree.add(parent, child, MOUNT, None if child == "lidar" else STAMP)
     pose = tree.lookup("map", "lidar", STAMP) if world == "map" else OURS
-    frame = Frame(STAMP, "0", np.zeros((0, 3)), world_from_sensor=GIVEN if world else None)
+    frame = Frame(STAMP, "0", np.zeros((0, 3)), world_from_sensor={"map": pose, None: None}.get(world, GIVEN))
     map_frame = MapFrame("map")
     links = map_frame.links(
         Scan(frame, pose, frame.points, ()), robot_frames(tree, "lidar", np.eye(4), world, "map", STAMP)

@@ -139,7 +139,7 @@ def test_a_finished_map_gets_only_what_it_lacks(frames, tmp_path, monkeypatch):
     run(frames[:3], tmp_path, resume=True)
     assert files(tmp_path) == before
     (tmp_path / "gaussians.ply").unlink()
-    (tmp_path / ".partial123").mkdir()
+    (tmp_path / ".partial-panogs-123").mkdir()
     run(frames[:3], tmp_path, resume=True, scan_labels=True)
     assert (tmp_path / "gaussians.ply").read_bytes() == before[tmp_path / "gaussians.ply"]
     assert len(list(tmp_path.glob("labels/*"))) == 3 and not list(tmp_path.glob(".partial*"))

@@ -6,10 +6,14 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from panogs_ros.geometry import invert
+from panogs_ros.geometry import invert, separation
 
 _TURNING, _SLIPPING = 0.003, 0.01  # radians and strides: the standard deviations of odometry over one stride
 _AFAR = 4  # a match is as unsure as odometry over this many times its distance, since far views overlap little
+_ROBUST = 3.0  # standard deviations, beyond which a loop or a localiser's pose counts for less and less
+_FALSE = 10.0  # standard deviations; a loop that is still so far off in the solved graph is false
+_LOCALISED = (0.05, 0.02)  # radians and strides: the standard deviations of a localiser's pose
+_MOST_DRIFT = (0.35, 0.1)  # radians, and a share of the whole way; a larger jump is no drift, but a new frame
 _SHORTEST = 0.1  # strides; no edge is taken as surer
 
 
@@ -19,6 +23,10 @@ class _Edge:
     second: int
     first_from_second: np.ndarray
     length: float  # metres of odometry, over which drift gathers
+
+    @property
+    def is_loop(self) -> bool:
+        return self.second != self.first + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,7 @@ class FrozenGraph:
     corrections: np.ndarray  # [N, 4, 4]
     loops: np.ndarray  # [L, 2]
     edges: tuple[np.ndarray, ...]  # a column for each field of an edge; none if there is no edge
+    localised: tuple[np.ndarray, ...] = ()  # one [N, 4, 4] array; none in a checkpoint of release 0.2
 
 
 class PoseGraph:
@@ -42,7 +51,9 @@ class PoseGraph:
         self.poses: list[np.ndarray] = []  # odometry_from_sensor
         self.corrections: list[np.ndarray] = []
         self.loops: list[tuple[int, int]] = []  # rows that are tied
+        self.is_localised = False  # The given poses have jumped, so they decide where the map is.
         self._edges: list[_Edge] = []
+        self._localised: list[np.ndarray] = []  # the correction of each node when it was new
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -57,6 +68,7 @@ class PoseGraph:
         self.rows.append(row)
         self.poses.append(pose)
         self.corrections.append(self.correction)
+        self._localised.append(self.correction)
 
     def placed(self, node: int) -> np.ndarray:
         """map_from_sensor."""
@@ -72,7 +84,8 @@ class PoseGraph:
 
     def distances(self, node: int) -> np.ndarray:
         """[N] metres of odometry on the shortest way to each node. A closed loop is a short cut."""
-        first, second, lengths = np.reshape([(e.first, e.second, e.length) for e in self._edges], (-1, 3)).T
+        edges = [(edge.first, edge.second, edge.length) for edge in self._edges if not self._is_false(edge)]
+        first, second, lengths = np.reshape(edges, (-1, 3)).T
         graph = csr_array((lengths, (first.astype(np.int32), second.astype(np.int32))), (len(self), len(self)))
         return dijkstra(graph, directed=False, indices=node)
 
@@ -82,36 +95,94 @@ class PoseGraph:
         self._link(old, new, step, _AFAR * float(np.linalg.norm(step[:3, 3])))
         self.loops.append((self.rows[old], self.rows[new]))
 
-    def solve(self) -> list[np.ndarray]:
-        """The first node stays. Returns how each has moved, as after_from_before."""
+    def true_loops(self) -> list[tuple[int, int]]:
+        """The tied rows, without the loops that the others have outvoted."""
+        false = {(self.rows[edge.first], self.rows[edge.second]) for edge in self._edges if self._is_false(edge)}
+        return [loop for loop in self.loops if loop not in false]
+
+    def relocate(self, correction: np.ndarray, pose: np.ndarray, radius: float) -> dict[int, np.ndarray]:
+        """Takes a localiser's map_from_odometry while the sensor is at `pose`. Returns how nodes have moved.
+
+        The active map moves as one, and so do the newest nodes, within `radius` of the sensor, from which it was seen.
+        """
+        metres, radians = separation(self.correction @ pose, correction @ pose)
+        move, self.correction = correction @ np.linalg.inv(self.correction), correction
+        self.is_localised, corrections = not np.array_equal(correction, np.eye(4)), self.corrections
+        if radians > _MOST_DRIFT[0] or metres > _MOST_DRIFT[1] * self.stride * len(self):
+            self._localised, corrections = [move @ each for each in self._localised], [move @ c for c in corrections]
+        first = self._first_near(pose, radius)
+        return self._replace([*corrections[:first], *[correction] * (len(self) - first)])
+
+    def solve(self, radius: float = 0) -> dict[int, np.ndarray]:
+        """Returns how nodes have moved, as after_from_before.
+
+        The first node stays. Under a localiser the newest ones stay instead, those within `radius` of the sensor, and
+        each of the others is drawn to where the localiser had it.
+        """
         import gtsam  # Most runs close no loop, and need not wait for it.
 
-        factors, guess = gtsam.NonlinearFactorGraph(), gtsam.Values()
-        sigmas = np.repeat([_TURNING, _SLIPPING * self.stride], 3)
+        fixed = range(self._first_near(self.poses[-1], radius), len(self)) if self.is_localised else range(1)
+        values, models = gtsam.Values(), gtsam.noiseModel
         for node in range(len(self)):
-            guess.insert(node, gtsam.Pose3(self.placed(node)))
-        factors.add(gtsam.NonlinearEqualityPose3(0, guess.atPose3(0)))
-        for edge in self._edges:
-            noise = gtsam.noiseModel.Diagonal.Sigmas(sigmas * np.sqrt(edge.length / self.stride))
-            factors.add(gtsam.BetweenFactorPose3(edge.first, edge.second, gtsam.Pose3(edge.first_from_second), noise))
-        solved = gtsam.LevenbergMarquardtOptimizer(factors, guess).optimize()
-        moves = [solved.atPose3(node).matrix() @ invert(self.placed(node)) for node in range(len(self))]
-        self.corrections = [move @ correction for move, correction in zip(moves, self.corrections, strict=True)]
+            values.insert(node, gtsam.Pose3(self.placed(node)))
+        # Huber's kernel lets a lone loop pull the path all the way. Cauchy's then drops one that others contradict.
+        for kernel in (models.mEstimator.Huber(_ROBUST), models.mEstimator.Cauchy(_ROBUST)):
+            factors = gtsam.NonlinearFactorGraph()
+            for node in fixed:
+                factors.add(gtsam.NonlinearEqualityPose3(node, values.atPose3(node)))
+            for edge in self._edges:
+                noise = models.Diagonal.Sigmas(np.repeat(self._sigmas(edge), 3))
+                noise = models.Robust(kernel, noise) if edge.is_loop else noise
+                factors.add(
+                    gtsam.BetweenFactorPose3(edge.first, edge.second, gtsam.Pose3(edge.first_from_second), noise)
+                )
+            noise = models.Robust(
+                kernel, models.Diagonal.Sigmas(np.repeat(np.multiply(_LOCALISED, (1, self.stride)), 3))
+            )
+            for node in range(fixed.start):
+                factors.add(gtsam.PriorFactorPose3(node, gtsam.Pose3(self._localised[node] @ self.poses[node]), noise))
+            values = gtsam.LevenbergMarquardtOptimizer(factors, values).optimize()
+        moves = self._replace(
+            [
+                self.corrections[node] if node in fixed else values.atPose3(node).matrix() @ np.linalg.inv(pose)
+                for node, pose in enumerate(self.poses)
+            ]
+        )
         self.correction = self.corrections[-1]
         return moves
 
     def frozen(self) -> FrozenGraph:
         edges = tuple(map(np.array, zip(*(vars(edge).values() for edge in self._edges), strict=True)))
-        return FrozenGraph(
-            np.array(self.rows), np.array(self.poses), np.array(self.corrections), np.array(self.loops), edges
-        )
+        rows, poses, corrections = np.array(self.rows), np.array(self.poses), np.array(self.corrections)
+        return FrozenGraph(rows, poses, corrections, np.array(self.loops), edges, (np.array(self._localised),))
 
     def restore(self, frozen: FrozenGraph) -> None:
         self.rows, self.poses, self.corrections = frozen.rows.tolist(), list(frozen.poses), list(frozen.corrections)
         self.correction, self.loops = self.corrections[-1], [(old, new) for old, new in frozen.loops.tolist()]
+        self._localised = list(frozen.localised[0] if frozen.localised else frozen.corrections)
         self._edges = [
             _Edge(int(a), int(b), step, float(length)) for a, b, step, length in zip(*frozen.edges, strict=True)
         ]
+
+    def _replace(self, corrections: list[np.ndarray]) -> dict[int, np.ndarray]:
+        pairs, self.corrections = zip(self.corrections, corrections, strict=True), corrections
+        return {node: new @ np.linalg.inv(old) for node, (old, new) in enumerate(pairs) if new is not old}
+
+    def _first_near(self, pose: np.ndarray, radius: float) -> int:
+        """The node from which on the path has stayed within `radius` of a pose in odometry's frame."""
+        far = (n for n in reversed(range(len(self))) if np.linalg.norm(self.poses[n][:3, 3] - pose[:3, 3]) > radius)
+        return next(far, -1) + 1
+
+    def _sigmas(self, edge: _Edge) -> np.ndarray:
+        """The edge's standard deviations, in radians and in metres."""
+        return np.array([_TURNING, _SLIPPING * self.stride]) * np.sqrt(edge.length / self.stride)
+
+    def _is_false(self, edge: _Edge) -> bool:
+        """A false loop stays in the graph, since later loops may yet show that it was the true one."""
+        if not edge.is_loop:
+            return False
+        metres, radians = separation(self.placed(edge.first) @ edge.first_from_second, self.placed(edge.second))
+        return bool(np.linalg.norm((radians, metres) / self._sigmas(edge)) > _FALSE)
 
     def _link(self, first: int, second: int, first_from_second: np.ndarray, length: float) -> None:
         self._edges.append(_Edge(first, second, first_from_second, max(length, _SHORTEST * self.stride)))

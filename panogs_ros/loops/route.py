@@ -45,6 +45,11 @@ class Route:
         self.stamps.append(stamp)
         self.poses.append(odometry_from_sensor)
 
+    def relocate(self, world_from_odometry: np.ndarray, radius: float) -> dict[int, np.ndarray]:
+        """Takes a localiser's correction at the newest pose. See `PoseGraph.relocate`."""
+        correction = self._map_from_world @ world_from_odometry @ self._world_from_map
+        return self.graph.relocate(correction, self._map_from_world @ self.poses[-1], radius)
+
     def row(self, stamp: int) -> int:
         return bisect_left(self.stamps, stamp)
 
@@ -76,7 +81,7 @@ class Route:
 
     @property
     def _has_moved(self) -> bool:
-        return not np.array_equal(self.graph.correction, np.eye(4))
+        return any(not np.array_equal(each, np.eye(4)) for each in self.graph.corrections)
 
     def _corrections(self, rows: np.ndarray) -> np.ndarray:
         """[R, 4, 4] world_from_odometry. Those of neighbouring nodes differ so little that they may be blended."""

@@ -82,6 +82,10 @@ class Atlas:
             self.last_glance = eye
             self._take_up(transform(self._graph.correction, eye))
 
+    def relocate(self, world_from_odometry: np.ndarray) -> None:
+        """Moves the map by a localiser's correction. The active map stays as it is, in odometry's frame."""
+        self.shelf.move(self._route.relocate(world_from_odometry, _MARGIN * self.reach))
+
     def mend(self) -> None:
         """At the end no more loops will close. What was mapped twice and is still apart is joined where it lies."""
         if self._route.advance(len(self._route.stamps) - 1, always=True):
@@ -122,7 +126,10 @@ class Atlas:
             self.adopt([submap])
 
     def _close_loop(self) -> None:
-        if self._drifts and close_loop(self._graph, self.shelf, self.active.grid, self.reach):
+        """Where the poses jump, their localiser closes the loops, and its corrections are spread along the path."""
+        if self._graph.is_localised:
+            self.shelf.move(self._graph.solve(_MARGIN * self.reach))
+        elif self._drifts and close_loop(self._graph, self.shelf, self.active.grid, self.reach):
             self._ledger.counts["loops closed"] += 1
 
     def _take_up(self, centre: np.ndarray) -> None:

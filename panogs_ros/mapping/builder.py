@@ -62,7 +62,7 @@ class Builder:
         shelve: Shelve,
         live: bool,
     ) -> None:
-        self._facts, self._config, self._ledger = facts, config, ledger
+        self.facts, self._config, self._ledger = facts, config, ledger
         self._world_from_map, self._growing = rigid(translation=np.array(facts.origin)), not config.mapping.init_cloud
         self.route = Route(np.array(facts.origin), config.mapping.reach(facts.sensor))
         self.atlas = Atlas(facts, self.route, config, models.device, ledger, shelve)
@@ -77,11 +77,13 @@ class Builder:
 
     def sift(self, scan: Scan) -> Iterator[Placed]:
         """The scan waits a moment for later ones, which show what moves in it. Gives those whose wait is over."""
-        route, scan = self.route, scan.corrected(np.eye(4))
+        route, correction, scan = self.route, scan.world_from_odometry, scan.corrected(np.eye(4))
         if route.stamps and (lead := route.stamps[-1] - scan.frame.stamp) >= 0:
             self._ledger.notice("The loaded map's clock is ahead of this run's, so its path is dated to just before.")
             route.stamps = [stamp - lead - _PAUSE for stamp in route.stamps]
         route.add(scan.frame.stamp, scan.world_from_sensor)
+        if scan.jumped or route.graph.is_localised:
+            self.atlas.relocate(correction if scan.jumped else np.eye(4))
         with self._ledger.timed("movers"):
             return map(self._place, self.movers.push(scan))
 
@@ -121,13 +123,13 @@ class Builder:
 
     def contents(self, vocabulary: Vocabulary, submaps: tuple[Submap, ...]) -> Contents:
         cast = self._casting.cast(self.route.corrected(self.movers.tracks()))
-        facts = replace(self._facts, last_id=self.atlas.registry.last)
-        trajectory, loops = self.route.trajectory(), np.array(self.route.graph.loops, np.int64).reshape(-1, 2)
+        facts = replace(self.facts, last_id=self.atlas.registry.last)
+        trajectory, loops = self.route.trajectory(), np.array(self.route.graph.true_loops(), np.int64).reshape(-1, 2)
         return Contents(facts, vocabulary, trajectory, submaps, cast, self._photographer.albums(), loops)
 
     def _drifts(self, scan: Scan) -> bool:
         settings = self._config.mapping
-        return settings.close_loops and not (scan.frame.anchored or settings.init_cloud)
+        return settings.close_loops and not (scan.frame.anchored or scan.jumped or settings.init_cloud)
 
     def _place(self, sifted: Sifted) -> Placed:
         scan = sifted.scan

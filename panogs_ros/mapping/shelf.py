@@ -1,6 +1,6 @@
 """The finished submaps. Each hangs on a node of the pose graph, and moves with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,11 +40,12 @@ class Shelf:
         del self._entries[row]
         self._spheres = np.delete(self._spheres, row, axis=0)
 
-    def move(self, moves: Sequence[np.ndarray]) -> None:
-        """Takes a transform for each node."""
+    def move(self, moves: Mapping[int, np.ndarray]) -> None:
+        """Takes a transform for each node that has moved."""
         for row, entry in enumerate(self._entries):
-            entry.submap = entry.submap.moved(moves[entry.node] @ entry.submap.pose)
-            self._spheres[row] = entry.submap.sphere
+            if entry.node in moves:
+                entry.submap = entry.submap.moved(moves[entry.node] @ entry.submap.pose)
+                self._spheres[row] = entry.submap.sphere
 
     def near(self, centre: np.ndarray, radius: float) -> list[Entry]:
         rows = np.flatnonzero(np.linalg.norm(self._spheres[:, :3] - centre, axis=1) < self._spheres[:, 3] + radius)

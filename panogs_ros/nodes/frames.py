@@ -67,9 +67,11 @@ class MapFrame:
     def links(self, scan: Scan, robot: RobotFrames) -> list[Link]:
         """The transforms to broadcast for this scan."""
         stamp = scan.frame.stamp
-        # The robot's map frame is not ours unless our poses come from it, so ours then hangs below the root.
-        self.name = LEAF if robot.has_map and not robot.posed_in_map else self._wanted
-        if robot.root_from_sensor is None or (robot.has_map and robot.posed_in_map):
+        # The robot's map frame is not ours unless our poses are its own, unlevelled. Else ours hangs below the root.
+        given = scan.frame.world_from_sensor
+        shared = robot.posed_in_map and given is not None and np.allclose(scan.world_from_sensor, given, 0, 1e-3)
+        self.name = LEAF if robot.has_map and not shared else self._wanted
+        if robot.root_from_sensor is None or (robot.has_map and shared):
             return []
         map_from_root = scan.world_from_sensor @ invert(robot.root_from_sensor)
         if robot.has_map:
@@ -77,7 +79,6 @@ class MapFrame:
         if robot.has_odom:
             return [Link(self.name, robot.root, map_from_root, stamp + POSTDATE)]
         if self._start is None:
-            given = scan.frame.world_from_sensor
             map_from_odom = map_from_root if given is None else scan.world_from_sensor @ invert(given)
             self._start = invert(scan.world_from_odometry) @ map_from_odom
         map_from_odom = scan.world_from_odometry @ self._start  # A closed loop moves this link, so odom never jumps.

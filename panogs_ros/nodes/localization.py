@@ -1,11 +1,14 @@
 """Finds the robot in a loaded map."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from panogs_ros.geometry import invert, transform
 from panogs_ros.nodes.frames import RobotFrames
 from panogs_ros.sensing.frame import Frame
+from panogs_ros.sensing.levelling import into_map, level_from_sensor, level_sensor
 from panogs_ros.sensing.messages import CorruptMessageError, matrix_of
 from panogs_ros.sensing.registration import refine_pose
 
@@ -34,18 +37,23 @@ class Localizer:
 
     def place(self, frame: Frame, robot: RobotFrames) -> np.ndarray | None:
         """map_from_sensor, from the robot's own localisation or else from the guess."""
-        if robot.posed_in_map:
-            return frame.world_from_sensor
-        if robot.map_from_sensor is not None:
-            return robot.map_from_sensor
+        given = frame.world_from_sensor if robot.posed_in_map else robot.map_from_sensor
+        if given is not None:
+            return into_map(replace(frame, world_from_sensor=given), self._map.contents.facts.world_from_poses) @ given
         guess, self._guess = self._guess, None
         if guess is None:
             return None
         rough = guess @ robot.base_from_sensor
+        if np.array_equal(
+            robot.base_from_sensor, np.eye(4)
+        ):  # A pose drawn in RViz is level, whichever way the sensor is mounted.
+            rough = guess @ level_sensor(frame)
         # A pose drawn in RViz has no height, so it takes the sensor's at the nearest place where it has been.
         visited = np.asarray(self._map.trajectory.poses)[:, :3, 3]
         rough[2, 3] = visited[np.argmin(np.linalg.norm(visited[:, :2] - rough[:2, 3], axis=1)), 2]
-        fit = refine_pose(frame.points, self._map.cloud(near=(rough[:3, 3], REACH)).points, rough)
+        upright = level_from_sensor(rough[2, :3])  # The search is between top views.
+        cloud = self._map.cloud(near=(rough[:3, 3], REACH)).points
+        fit = refine_pose(transform(upright, frame.points), cloud, rough @ invert(upright))
         if not fit.fits:
             self.message = f"Near that pose only {fit.overlap:.0%} of the scan lies on the map. {ASK}"
-        return fit.world_from_sensor if fit.fits else None
+        return fit.world_from_sensor @ upright if fit.fits else None

@@ -12,15 +12,19 @@ import numpy as np
 from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 from panogs_ros.geometry import invert
-from panogs_ros.sensing.frame import Frame
+from panogs_ros.sensing.frame import Frame, Up
 from panogs_ros.sensing.gravity import Gravity
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.messages import frame_name, frame_of, matrix_of
 from panogs_ros.sensing.pose_files import read_poses
+from panogs_ros.sensing.registration import usable
 from panogs_ros.sensing.topics import LIDARS, Topics
 from panogs_ros.sensing.transform_tree import OVERHANG, Track, TransformTree
 
 WORLDS = ("map", "world", "odom", "odom_combined", "camera_init", "utm", "earth")  # best first
+SMOOTH = ("odom", "odom_combined")  # By REP 105, these never jump.
+_DEPTH_RANGE = 6.0  # metres; a cloud in an optical frame that is mostly nearer is a depth camera's
+BASES = ("base_footprint", "base_link")  # best first
 
 
 class GivenPoses:
@@ -37,6 +41,8 @@ class GivenPoses:
         path = Path(settings.poses).expanduser()
         is_file = self._mode == "named" and not topics.poses and (path.is_file() or path.suffix)
         self._file: np.ndarray | Track | None = _read(path, settings, topics.depth) if is_file else None
+        self._from_first_camera = isinstance(self._file, np.ndarray) and _count_from_a_camera(self._file)
+        self._is_depth_cloud: bool | None = None  # decided by the first scan
 
     def __str__(self) -> str:
         return f"{self.origin} ({self.world} from {self.sensor})"
@@ -48,7 +54,7 @@ class GivenPoses:
     @property
     def anchored(self) -> bool:
         """By REP 105, such a frame does not drift. A file does not say what its poses are."""
-        return self._file is None and (self.world or "").rpartition("/")[2].lower() in ("map", "utm", "earth")
+        return self._file is None and _short(self.world or "") in ("map", "utm", "earth")
 
     @property
     def unheard(self) -> bool:
@@ -112,17 +118,63 @@ class GivenPoses:
             pose = (self._file or self._tracks[self.origin]).at(stamp, overhang)
         elif number is None or number >= len(self._file) or np.isnan(pose := self._file[number]).any():
             return None
-        elif body_from_sensor[2, 2] < 0.5:  # KITTI's world is its first camera, where y is down.
+        elif self._from_first_camera:  # KITTI's world is its first camera, where y is down.
             pose = invert(body_from_sensor) @ pose
         return None if pose is None else pose @ body_from_sensor
 
     def annotate(self, frame: Frame, frame_from_sensor: np.ndarray) -> Frame:
         """Adds what TF and the poses say about a frame. `frame_from_sensor` takes its points to their TF frame."""
-        return replace(frame, anchored=self.anchored)
+        frame = replace(frame, anchored=self.anchored)
+        if self._is_depth_cloud is None and (returns := frame.points[usable(frame.points)]).size:
+            ahead = returns[:, 2].min() > 0 and np.median(returns[:, 2]) < _DEPTH_RANGE
+            self._is_depth_cloud = bool(ahead and "optical" in self.sensor.lower())
+        if self._is_depth_cloud:
+            frame = replace(frame, sensor="depth")
+        if up := self._up(frame.stamp):
+            frame = replace(frame, up=replace(up, direction=up.direction @ frame_from_sensor[:3, :3]))
+        return self._with_odom(frame, frame_from_sensor)
 
     def reaches(self, stamp: int) -> bool:
         """Whether nothing that is still to come can better the pose at `stamp`."""
         return self.world is None or self._file is not None or self.at(stamp, overhang=0) is not None
+
+    def _up(self, stamp: int) -> Up | None:
+        """The best that the recording says about up, in the sensor's TF frame."""
+        rough = None
+        for imu in self._imus.values():
+            imu_from_sensor = self._tree.lookup(imu.frame, self.sensor, stamp)
+            if imu_from_sensor is not None and (felt := imu.up(stamp)):
+                rough = replace(felt, direction=felt.direction @ imu_from_sensor[:3, :3])
+                if rough.source == "gravity":
+                    return rough
+        frames = sorted(self._tree.frames | {self.sensor})
+        for base in (frame for name in BASES for frame in frames if _short(frame) == name):
+            if (base_from_sensor := self._tree.lookup(base, self.sensor, stamp)) is not None:
+                return Up(base_from_sensor[2, :3], "base")
+        is_ros_world = self._file is None and _short(self.world or "") in ("map", "utm", *SMOOTH)
+        if not rough and is_ros_world and (pose := self.at(stamp)) is not None:
+            return Up(pose[2, :3], "convention")
+        return rough
+
+    def _with_odom(self, frame: Frame, frame_from_sensor: np.ndarray) -> Frame:
+        """Adds the pose in the smooth frame, if TF has one besides the world."""
+        odom = next((name for name in self._tree.ancestry(self.sensor) if _short(name) in SMOOTH), None)
+        if odom in (None, self.world) or frame.world_from_sensor is None or self._file is not None:
+            return frame
+
+        def odom_at(stamp: int) -> np.ndarray | None:
+            pose = self._tree.lookup(str(odom), self.sensor, stamp)
+            return None if pose is None else pose @ frame_from_sensor
+
+        if (odom_from_sensor := odom_at(frame.stamp)) is None:
+            return frame
+        # A jump may fall between a scan and its images, so they are placed by the smooth frame too.
+        world_from_odom = frame.world_from_sensor @ invert(odom_from_sensor)
+        images = tuple(
+            replace(image, world_from_sensor=None if (pose := odom_at(image.stamp)) is None else world_from_odom @ pose)
+            for image in frame.images
+        )
+        return replace(frame, images=images, odom_from_sensor=odom_from_sensor)
 
     def _world_in_tree(self, wanted: str | None) -> str | None:
         tree = self._tree
@@ -156,16 +208,31 @@ class GivenPoses:
         return next(iter([frame for frame in frames if LIDARS.search(frame.lower())] + children + frames), "sensor")
 
 
+def _short(frame: str) -> str:
+    """A frame's name without its namespace."""
+    return frame.rpartition("/")[2].lower()
+
+
 def _rank(frame: str) -> int:
-    name = frame.rpartition("/")[2].lower()
+    name = _short(frame)
     return WORLDS.index(name) if name in WORLDS else len(WORLDS)
+
+
+def _travel_along_z(poses: np.ndarray) -> bool:
+    """Whether [N, 4, 4] poses move along their own z axis, as those of a camera that looks ahead do."""
+    travel = np.nansum(np.abs(np.einsum("nji,nj->ni", poses[:-1, :3, :3], np.diff(poses[:, :3, 3], axis=0))), axis=0)
+    return bool(travel[2] > max(1, 3 * travel[:2].sum()))
+
+
+def _count_from_a_camera(poses: np.ndarray) -> bool:
+    """Whether they are a camera's, in a world whose y points down as that camera's does."""
+    return _travel_along_z(poses) and bool(np.nanmean(poses[:, 1, 1]) > 0.9)
 
 
 def _read(path: Path, settings: InputSettings, depth: bool) -> np.ndarray | Track:
     given = read_poses(path)
     poses = given if isinstance(given, np.ndarray) else given.poses
-    travel = np.nansum(np.abs(np.einsum("nji,nj->ni", poses[:-1, :3, :3], np.diff(poses[:, :3, 3], axis=0))), axis=0)
-    if travel[2] > max(1, 3 * travel[:2].sum()) and not (depth or settings.body_frame):
+    if _travel_along_z(poses) and not (depth or settings.body_frame):
         raise InputError(
             f"The poses in {path} travel along their own z axis, as a camera's do. "
             "Say which TF frame they describe, with --set input.body_frame=FRAME."

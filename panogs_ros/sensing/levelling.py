@@ -21,6 +21,7 @@ _ROUGH = np.radians(45)  # how far up may be from the nearest of a sensor's axes
 _AXES = (*np.eye(3), *-np.eye(3))
 _CHECKED_AT = (0, 2, 4, 7, 11, 16, 22, 30)  # seconds into the run, at which a scan is kept for the check
 _CHECKED_WITH = (5, len(_CHECKED_AT))  # scans
+_ENOUGH = 1000  # returns, to show the shape of a scene
 _SOURCES = {"gravity": "gravity", "base": "the robot's base"}
 
 
@@ -29,24 +30,42 @@ def level(frame: Frame, returns: np.ndarray, setting: str, ledger: Ledger) -> np
 
     `returns` are [N, 3] of its points, and `setting` is input.up.
     """
+    posed, told = frame.world_from_sensor is not None, frame.up
     given = np.eye(4) if frame.world_from_sensor is None else frame.world_from_sensor
     if setting == "poses":
         return given
-    told = frame.up
     if setting != "auto":
         told = Up(np.eye(3)["xyz".index(setting[-1])] * (-1 if setting[0] == "-" else 1), "rough")
-    posed = frame.world_from_sensor is not None
-    found = _up_with_poses(frame, returns, told, given[2, :3]) if posed else _up_without_poses(frame, returns, told)
-    if found is None or (lean := angle_between(found.direction, given[2, :3])) < 1e-6:
+    found = _up_with_poses(frame, returns, told) if posed else _up_without_poses(frame, returns, told)
+    if found is None or (lean := np.degrees(angle_between(found.direction, given[2, :3]))) < 1e-3:
         return given
     source = _SOURCES.get(found.source, "the ground")
-    ledger.chosen["up"] = f"from {source}, {np.degrees(lean):.0f} degrees from the {'poses' if posed else 'sensor'}'s z"
+    ledger.chosen["up"] = f"from {source}, {lean:.0f} degrees from the z axis of the {'poses' if posed else 'sensor'}"
     if posed:
         ledger.notice(
-            f"The z axis of the poses is {np.degrees(lean):.0f} degrees from up, as {source} shows. So the map is "
-            "levelled, with its origin at the first scan. To keep the poses' frame, use --set input.up=poses."
+            f"The z axis of the poses is {lean:.0f} degrees from up, as {source} shows. So the map is levelled, "
+            "with its origin at the first scan. To keep the poses' frame, use --set input.up=poses."
         )
     return level_from_sensor(found.direction)
+
+
+def is_level(frame: Frame) -> bool | None:
+    """Whether the z axis of a frame's given pose is up, as far as this frame shows. None if it has too few points."""
+    return _up_with_poses(frame, returns, frame.up) is None if len(returns := _returns(frame)) >= _ENOUGH else None
+
+
+def into_map(frame: Frame, world_from_poses: np.ndarray) -> np.ndarray:
+    """Gives the transform that takes a frame's given pose into a stored map, whose own poses needed this one.
+
+    Poses that are level already, as those of a localiser that runs on the map, need none.
+    """
+    return np.eye(4) if np.array_equal(world_from_poses, np.eye(4)) or is_level(frame) else world_from_poses
+
+
+def level_sensor(frame: Frame) -> np.ndarray:
+    """Gives the [4, 4] rotation that makes a frame's sensor upright, whatever its pose."""
+    returns = _returns(frame)
+    return level_from_sensor(_up_without_poses(frame, returns, frame.up).direction if len(returns) >= _ENOUGH else Z)
 
 
 def level_from_sensor(up: np.ndarray) -> np.ndarray:
@@ -107,31 +126,34 @@ class LevelCheck:
                 )
 
 
-def _sample(frame: Frame, world_from_sensor: np.ndarray) -> Sample | None:
+def _returns(frame: Frame) -> np.ndarray:
     points = frame.points[:: len(frame.points) // 40_000 | 1]
-    returns = points[usable(points)]
-    return Sample.of(frame, returns, world_from_sensor) if len(returns) >= 1000 else None
+    return points[usable(points)]
 
 
-def _up_without_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up | None:
-    """None where the sensor is level already."""
+def _sample(frame: Frame, world_from_sensor: np.ndarray) -> Sample | None:
+    return Sample.of(frame, returns, world_from_sensor) if len(returns := _returns(frame)) >= _ENOUGH else None
+
+
+def _up_without_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up:
     if told and told.source in ("gravity", "survey"):
         return told
     sample = Sample.of(frame, returns, np.eye(4))
     ground = find_up([sample], [told.direction] if told else [], partial(_told_score, told))
     found = _weigh(sample, ground, told)
-    return None if found is not told and angle_between(ground, Z) < _ROAD else found
+    return found if found is told else _snapped(found, np.eye(3), _ROAD)
 
 
-def _up_with_poses(frame: Frame, returns: np.ndarray, told: Up | None, z: np.ndarray) -> Up | None:
-    """None where `z`, the poses' z axis in the sensor's frame, is up already."""
+def _up_with_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up | None:
+    """None where the poses' z axis is up already."""
     assert frame.world_from_sensor is not None
     axes, tolerance = frame.world_from_sensor[:3, :3], _LEVEL[frame.sensor]
+    z = axes[2]  # Each row is an axis of the poses' frame, in the sensor's frame.
     lean = angle_between(told.direction, z) if told else np.pi
     if told and told.source in ("gravity", "survey", "base") and lean < _LEVEL["lidar"]:
         return None
     if told and (told.source == "survey" or (told.source == "gravity" and lean > _SLOPE)):
-        return _snapped(told, axes, _ROAD)
+        return _snapped(told, axes, _LEVEL["lidar"])
     sample, guesses = Sample.of(frame, returns, np.eye(4)), [*axes, *-axes, *([told.direction] if told else [])]
     ground = find_up([sample], guesses, lambda up: _told_score(told, up) + _axis_score(up, axes))
     if angle_between(ground, z) < tolerance:  # This holds for wheel odometry that starts on a slope, too.
@@ -149,7 +171,9 @@ def _weigh(sample: Sample, ground: np.ndarray, told: Up | None) -> Up:
     """Gravity wins over the ground. So does the base, unless its transform was plainly never measured."""
     if told and told.source in ("gravity", "base"):
         apart = angle_between(ground, told.direction)
-        wrong = apart > np.pi - _SLOPE or (apart > _LEVEL[sample.sensor] and is_confirmed(sample, ground, told.direction))
+        wrong = apart > np.pi - _SLOPE or (
+            apart > _LEVEL[sample.sensor] and is_confirmed(sample, ground, told.direction)
+        )
         if told.source == "gravity" or not wrong:
             return told
     return Up(ground, "survey")

@@ -50,6 +50,10 @@ class Motion:
         """now_from_then, where then is `seconds` from now."""
         return expm(self.twist * seconds)
 
+    def seen_from(self, sensor_from_other: np.ndarray) -> "Motion":
+        """The same motion, in another frame that is fixed to the sensor."""
+        return Motion(invert(sensor_from_other) @ self.twist @ sensor_from_other)
+
     def deskew(self, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
         """Moves [N, 3] points, each measured `times` seconds from now, into the sensor's frame of now."""
         if times is None:

@@ -1,16 +1,22 @@
 """What the RGB-D data sets have in common. Their poses are the camera's, with z forward."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR, depth_points
-from panogs_ros.sensing.frame import Frame
+from panogs_ros.sensing.frame import Frame, Up
 from panogs_ros.sensing.lens import Lens
+from panogs_ros.sensing.levelling import is_level, survey
 from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, read_pose_file
 
 PERIOD = 33_333_333  # nanoseconds between frame numbers, where a data set has no times
+_SURVEYED = 12  # frames from across the recording, which show where up is
 
 
 class RgbdSource(FolderSource):
@@ -24,15 +30,34 @@ class RgbdSource(FolderSource):
         self._depth_lens = depth or self.lens
 
     def read(self, number: int) -> Frame:
+        frame = self._read(number, pictured=True)
+        if frame.world_from_sensor is None or self._up is None:
+            return frame
+        return replace(frame, up=Up(self._up @ frame.world_from_sensor[:3, :3], "survey"))
+
+    def _read(self, number: int, pictured: bool) -> Frame:
         stamp, color_stamp = self.stamps(number)
         pose = self.pose(number, stamp)
         name, depth, color = self.load(number)
         lens = self._depth_lens.fitted("depth", *depth.shape[::-1])
         points = depth_points(lens.undistort(depth / np.float32(self.units), nearest=True), lens.pinhole)
-        return Frame(stamp, name, points, self.images(color, color_stamp), pose, sensor="depth")
+        images = self.images(color, color_stamp) if pictured else ()
+        return Frame(stamp, name, points, images, pose, sensor="depth")
+
+    @cached_property
+    def _up(self) -> np.ndarray | None:
+        """Up in the frame of the poses, if the first frame says that it is not their z. One view can mislead."""
+        if next((said for frame in self._readable(self.numbers) if (said := is_level(frame)) is not None), True):
+            return None
+        return survey(list(self._readable(self.numbers[:: -(-len(self.numbers) // _SURVEYED)])))
+
+    def _readable(self, numbers: list[int]) -> Iterator[Frame]:
+        for number in numbers:
+            with suppress(BadFrameError):
+                yield self._read(number, pictured=False)
 
     def stamps(self, number: int) -> tuple[int, int]:
-        return number * PERIOD, number * PERIOD
+        return self.assumed_stamp(number, PERIOD), self.assumed_stamp(number, PERIOD)
 
     def load(self, number: int) -> tuple[str, np.ndarray, Path | bytes | None]:
         """The frame's name, its [H, W] depths in `units`, and its colour image's file."""

@@ -20,6 +20,12 @@ class Facts:
     origin: tuple[float, float, float]  # in the world; submaps count from it, to keep float32 precise
     first_scan: int  # its checksum, by which the input is recognised
     last_id: int  # of an instance
+    levelling: tuple[float, ...] = ()  # the 16 numbers of `world_from_poses`; empty where the poses needed none
+
+    @property
+    def world_from_poses(self) -> np.ndarray:
+        """Takes the recording's own poses into the world. It is the identity unless their z was not up."""
+        return np.reshape(self.levelling, (4, 4)) if self.levelling else np.eye(4)
 
 
 @dataclass(frozen=True, eq=False)
