@@ -1,24 +1,157 @@
 """Checks the input against itself while it is mapped."""
 
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+
 import numpy as np
 
-from panogs_ros.sensing.frame import Scan
-from panogs_ros.sensing.ledger import Check, Ledger
+from panogs_ros.geometry import invert, separation, transform
+from panogs_ros.quality.camera_check import CameraCheck
+from panogs_ros.quality.colour_agreement import LONGEST_LAG, Detail, agreement
+from panogs_ros.quality.pose_check import PoseCheck
+from panogs_ros.quality.scan_agreement import ScanPair, cell_size, sample
+from panogs_ros.quality.verdict import graded
+from panogs_ros.sensing.frame import Scan, UnreadableImageError
+from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.sensing.messages import SECOND
+from panogs_ros.sensing.trajectory import Trajectory
+
+_BASELINE = 5.0  # cells that the sensor moves between the two scans of a pair: 2 m in a street
+_PARALLAX = 1.0  # cells; images from nearer together agree whatever the calibration
+_TURN = np.radians(3)  # a turn that counts as one cell of motion
+_PATIENCE = (0.25, 0.25, 4.0)  # seconds, in turn. Short pairs show poses that stand still, and long ones a slow robot.
+_EAGER, _REST = 4, 4 * SECOND  # So many pairs in motion follow each other at once, and later ones after a rest.
+_LEAP = 1.5  # cells by which a pose misses where steady motion would have put it
+_MOST_LEAPS = 3  # that are measured for each pair
+_FEW_POINTS = 300
+_SAME = 0.98  # the correlation of two images that are the same but for noise
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    scan: Scan
+    points: np.ndarray  # [N, 3] in the sensor's frame
+    cell: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Views:
+    """Two images that wait for the path after them, along which a wrong clock is searched."""
+
+    first: Detail
+    second: Detail
+    points: np.ndarray  # [N, 3] in the world
+    cell: float
 
 
 class QualityMonitor:
-    """Measures a few of the scans that it is given, and keeps the results up to date in the ledger."""
+    """Measures a few pairs of the scans that it is given, and keeps the results up to date in the ledger."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._scans, self._moving = 0, 0.0
+        self._ledger, self._poses = ledger, PoseCheck()
+        self._cameras: dict[str, CameraCheck] = {}
+        self._path: deque[tuple[int, np.ndarray]] = deque(maxlen=512)
+        self._waiting: deque[_Views] = deque()
+        self._start: _Sample | None = None  # of the pair that is open
+        self._last: Scan | None = None
+        self._pairs = self._moved_pairs = self._leaps = self._due = self._pictured = self._scans = 0
+        self._cell, self._moving = np.inf, 0.0
 
     def add(self, scan: Scan, moving: np.ndarray | None = None) -> None:
         """Takes each scan in order. `moving` [N] says which of its points were found to move."""
-        if moving is not None:
-            self._scans, self._moving = self._scans + 1, self._moving + float(moving.mean())
+        with self._ledger.timed("quality"):
+            scan, stamp = scan.corrected(np.eye(4)), scan.frame.stamp  # A closed loop is no jump.
+            if moving is not None:
+                self._scans, self._moving = self._scans + 1, self._moving + np.count_nonzero(moving) / len(moving)
+            self._check_leap(scan)
+            self._path.append((stamp, scan.world_from_sensor))
+            self._last, self._pictured = scan, stamp if scan.frame.images else self._pictured
+            if scan.frame.images or stamp - self._pictured > SECOND:  # A slow camera is waited for.
+                if self._start and self._is_complete(self._start, scan):
+                    self._measure(self._start, scan)
+                if not self._start and stamp >= self._due and (start := _sampled(scan)):
+                    self._start, self._cell = start, start.cell
+            self._compare_views(before=stamp - round(LONGEST_LAG * SECOND))
 
     def flush(self) -> None:
         """Measures what still waits for later scans."""
-        share = self._moving / max(self._scans, 1)
-        self._ledger.record(Check("Motion", "good", f"{share:.0%} of the points move."))
+        with self._ledger.timed("quality"):
+            if self._start and self._last and self._last.frame.stamp > self._start.scan.frame.stamp:
+                self._measure(self._start, self._last)
+            self._compare_views(before=np.inf)
+            self._record()
+
+    def _is_complete(self, start: _Sample, scan: Scan) -> bool:
+        seconds = (scan.frame.stamp - start.scan.frame.stamp) / SECOND
+        return _travel(start, scan) >= _BASELINE or seconds >= _PATIENCE[self._pairs % len(_PATIENCE)]
+
+    def _measure(self, first: _Sample, scan: Scan) -> None:
+        self._start, self._leaps, moved = None, 0, _travel(first, scan) >= _PARALLAX
+        self._pairs, self._moved_pairs = self._pairs + 1, self._moved_pairs + moved
+        if self._moved_pairs >= _EAGER or self._pairs >= 3 * _EAGER:
+            self._due = scan.frame.stamp + _REST
+        if not (second := _sampled(scan)):
+            return
+        # Under wrong poses no colours agree, and the camera is not to blame.
+        if self._poses.add(first.scan, scan, ScanPair(first.points, second.points)) and moved:
+            clouds = [transform(each.scan.world_from_sensor, each.points) for each in (first, second)]
+            points = np.stack([cloud[: min(map(len, clouds))] for cloud in clouds], 1).reshape(-1, 3)
+            before, after = _details(first.scan), _details(scan)
+            self._waiting += [_Views(before[name], after[name], points, first.cell) for name in before if name in after]
+        self._record()
+
+    def _check_leap(self, scan: Scan) -> None:
+        """A pose that leaps is a jump only if the scans did not leap too, as they do where frames were left out."""
+        if not self._last or len(self._path) < 2 or self._leaps >= _MOST_LEAPS:
+            return
+        (start, before), (end, last) = self._path[-2], self._path[-1]
+        steady = Trajectory(np.array([start, end]), np.stack([before, last])).at(scan.frame.stamp)
+        metres, radians = separation(steady, scan.world_from_sensor)
+        if max(metres / self._cell, radians / _TURN) < _LEAP:
+            return
+        self._leaps += 1
+        if (first := _sampled(self._last)) and (second := _sampled(scan)):
+            self._poses.add_leap(self._last, scan, ScanPair(first.points, second.points), invert(last) @ steady)
+            self._record()
+
+    def _compare_views(self, before: float) -> None:
+        while self._waiting and self._waiting[0].second.stamp <= before:
+            views = self._waiting.popleft()
+            first, second, name = views.first, views.second, views.first.camera.name
+            check = self._cameras.setdefault(name, CameraCheck(name))
+            if first.camera == second.camera and np.corrcoef(first.values.flat, second.values.flat)[0, 1] > _SAME:
+                check.add_frozen()
+            else:
+                path = Trajectory(*map(np.array, zip(*self._path, strict=True)))
+                check.add(agreement(first, second, views.points, views.cell, path))
+            self._record()
+
+    def _record(self) -> None:
+        for check in filter(None, [self._poses.result(), *(camera.result() for camera in self._cameras.values())]):
+            self._ledger.record(check)
+        if self._scans:
+            share = self._moving / self._scans
+            advice = "Unless the place was that crowded, the poses are wrong. Try --set input.poses=none."
+            self._ledger.record(graded("Motion", 1 - share, (0.5, 0.2), f"{share:.0%} of the points move.", advice, "poses"))
+
+
+def _sampled(scan: Scan) -> _Sample | None:
+    points = sample(scan.points)
+    return _Sample(scan, points, cell_size(points)) if len(points) >= _FEW_POINTS else None
+
+
+def _travel(start: _Sample, scan: Scan) -> float:
+    """How far the sensor has moved or turned, in cells."""
+    metres, radians = separation(start.scan.world_from_sensor, scan.world_from_sensor)
+    return max(metres / start.cell, radians / _TURN)
+
+
+def _details(scan: Scan) -> dict[str, Detail]:
+    """By camera, for those whose image shows something. Keyframe selection reports the others."""
+    found = {}
+    for image, pose in zip(scan.frame.images, scan.world_from_cameras, strict=True):
+        with suppress(UnreadableImageError):
+            if image.camera.name not in found and not (detail := Detail.of(image, pose)).is_blank:
+                found[image.camera.name] = detail
+    return found

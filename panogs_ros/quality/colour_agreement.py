@@ -1,0 +1,122 @@
+"""Measures whether a scan's points have the same colours in two images, under many guesses about the camera.
+
+If the poses, the calibration and the clock are right, a point falls on the same detail in both images. Each guess
+undoes one fault. A guess under which the images agree better than they do as given names that fault.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
+
+from panogs_ros.geometry import invert, rigid
+from panogs_ros.sensing.camera import Camera
+from panogs_ros.sensing.frame import Image
+from panogs_ros.sensing.trajectory import Trajectory
+
+LONGEST_LAG = 1.5  # seconds that are searched, either way
+_FOCAL = 130  # pixels; at this size, a guess that is half a step off still matches
+_POINTS = 800
+_FEW = 40  # points; a correlation of so many counts half
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    kind: str  # turn, shift, lens or clock
+    size: float  # degrees, cells, a factor on the focal length, or seconds by which the stamps are ahead
+    harmless: bool = False  # The labels do not suffer from so small a fault.
+    turn: np.ndarray = field(default_factory=rigid)  # [4, 4] true camera from given camera, with a shift in cells
+
+
+@cache
+def guesses() -> list[Guess]:
+    """The first one is that nothing is wrong."""
+    fine, coarse = np.arange(-4, 5) * 1.5, np.arange(-5, 6) * 3.0
+    turns = {(pitch, yaw, 0.0) for steps in (fine, coarse) for pitch, yaw in product(steps, steps)}
+    wide = [sign * angle for angle in (20.0, 25, 30, 45, 90) for sign in (-1, 1)] + [180]
+    turns |= {(0, yaw, 0) for yaw in wide} | {(0, 0, roll) for roll in (*wide, *coarse)}
+    found = []
+    for degrees in sorted(turns, key=lambda degrees: (np.linalg.norm(degrees), degrees)):
+        size, turn = float(np.linalg.norm(degrees)), Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+        found.append(Guess("turn", size, size < (2 if degrees[2] == 0 else 4), rigid(turn)))
+    for cells, axis in product((-4, -2, -1, 1, 2, 4), np.eye(3)[:2]):  # A shift along the way is the same as a lag.
+        found.append(Guess("shift", abs(cells), turn=rigid(translation=cells * axis)))
+    found += [Guess("lens", factor) for factor in (0.33, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2, 3)]
+    lags = np.r_[0.025, np.arange(0.05, 0.5, 0.05), np.arange(0.5, LONGEST_LAG + 0.01, 0.1)]
+    return found + [Guess("clock", float(lag), abs(lag) < 0.06) for lag in (*lags, *-lags)]
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """The local contrast of an image, which neither exposure nor shade changes."""
+
+    stamp: int
+    camera: Camera
+    world_from_camera: np.ndarray  # [4, 4]
+    values: np.ndarray  # [H, W] float32, from about -1 to 1
+
+    @staticmethod
+    def of(image: Image, world_from_camera: np.ndarray) -> "Detail":
+        """Raises UnreadableImageError."""
+        camera, scale = image.camera, min(1.0, max(_FOCAL / image.camera.fx, 160 / image.camera.width))
+        size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
+        gray = cv2.resize(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+        tones = np.log(gray.astype(np.float32) + 20)
+        band = cv2.GaussianBlur(tones, (0, 0), 0.7) - cv2.GaussianBlur(tones, (0, 0), 2.5)
+        values = band / np.sqrt(cv2.GaussianBlur(band * band, (0, 0), 4) + 0.02**2)  # Less than 2% is noise.
+        return Detail(image.stamp, camera.resized(*size), world_from_camera, values)
+
+    @property
+    def is_blank(self) -> bool:
+        return bool(self.values.std() < 0.15)
+
+
+def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, path: Trajectory) -> np.ndarray:
+    """[guesses] the correlation of two images at [N, 3] points of the world. `path` is the range sensor's."""
+    eye = first.world_from_camera[:3, 3]
+    rays = points - eye  # So float32 is precise in UTM too.
+    ahead = rays @ first.world_from_camera[:3, 2] / np.linalg.norm(rays, axis=1)
+    half_view = np.arctan(np.hypot(first.camera.width, first.camera.height) / 2 / first.camera.fx)
+    near_view = ahead > np.cos(half_view + 0.2)
+    # A few points from all round serve the guesses that turn the camera far.
+    rays = np.concatenate([rays[near_view][:_POINTS], rays[~near_view][: _POINTS // 4]])
+    columns = np.vstack([rays.T, np.ones(len(rays))]).astype(np.float32)
+    a, b = (_look_up(view, _projections(view, cell, path) @ rigid(translation=eye), columns) for view in (first, second))
+    both = np.isfinite(a) & np.isfinite(b)
+    a, b, count = np.where(both, a, 0), np.where(both, b, 0), both.sum(1)
+    correlation = (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1e-6)
+    return correlation * count / (count + _FEW)
+
+
+def _projections(view: Detail, cell: float, path: Trajectory) -> np.ndarray:
+    """[guesses, 3, 4] from the world to pixels."""
+    kinds, sizes = (np.array([getattr(guess, name) for guess in guesses()]) for name in ("kind", "size"))
+    poses = np.stack([guess.turn for guess in guesses()])
+    poses[:, :3, 3] *= cell
+    poses = poses @ invert(view.world_from_camera)
+    now, *then = _poses_at(path, view.stamp, -np.r_[0, sizes[kinds == "clock"]])
+    poses[kinds == "clock"] = poses[0] @ now @ np.linalg.inv(then)
+    poses[kinds == "lens", :2] *= sizes[kinds == "lens", None, None]
+    return view.camera.matrix @ poses[:, :3]
+
+
+def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
+    """[N, 4, 4] at so many seconds after `stamp`. Beyond either end, the sensor goes straight on."""
+    times, places = (path.stamps - stamp) / 1e9, path.poses[:, :3, 3]
+    after = np.clip(np.searchsorted(times, seconds), 1, len(times) - 1)
+    fraction = (seconds - times[after - 1]) / (times[after] - times[after - 1])
+    poses = np.tile(np.eye(4), (len(seconds), 1, 1))
+    poses[:, :3, 3] = places[after - 1] + fraction[:, None] * (places[after] - places[after - 1])
+    poses[:, :3, :3] = Slerp(times, Rotation.from_matrix(path.poses[:, :3, :3]))(seconds.clip(*times[[0, -1]])).as_matrix()
+    return poses
+
+
+def _look_up(view: Detail, projections: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """[guesses, N] the image's values at [4, N] points, and NaN where it does not show them."""
+    x, y, z = projections.astype(np.float32).transpose(1, 0, 2) @ columns
+    z = np.maximum(z, 1e-6)
+    u, v = (x / z).clip(-2, 30_000), (y / z).clip(-2, 30_000)
+    return cv2.remap(view.values, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=np.nan)

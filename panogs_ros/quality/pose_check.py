@@ -1,0 +1,158 @@
+"""Compares the motion that the poses give with the motion that the scans show, and names what is wrong."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from panogs_ros.geometry import invert, rigid
+from panogs_ros.quality.scan_agreement import Registration, ScanPair
+from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.sensing.frame import Scan
+from panogs_ros.sensing.ledger import Check
+
+_SLACK, _DRIFT = 0.3, 0.05  # Poses may be off by so many cells, or by this share of the way, whichever is more.
+_APART = 0.2  # Scans of which a smaller share fits do not show the same place.
+_TEAR = 1.5  # cells; a smaller jump only thickens surfaces
+_SHIFTS = (-10, -5, 5, 10)  # cells along the way, from which ICP starts too
+_OWN_POSES = "Or let the scans give the poses, with --set input.poses=none."
+_MISTAKES = {  # the cause, the finding and the advice
+    "w first": (
+        "quaternion_order",
+        "The scans fit if the poses' quaternions are read with w first.",
+        f"Write each pose as time x y z qx qy qz qw, with w last. {_OWN_POSES}",
+    ),
+    "inverted": (
+        "poses",
+        "The scans fit if each pose is inverted.",
+        f"Give the sensor's pose in the world (world_from_sensor). {_OWN_POSES}",
+    ),
+    "other frame": (
+        "poses",
+        "The scans fit if the poses are those of another frame, such as the camera's optical frame.",
+        f"Give the range sensor's poses, or name their frame with input.body_frame. {_OWN_POSES}",
+    ),
+    "scale": (
+        "pose_scale",
+        "The poses are out of scale: they move {scale:.3g} times as far as the scans do.",
+        f"Both must be in metres, so check the wheel radius, and the units of poses and ranges. {_OWN_POSES}",
+    ),
+    "jump": ("poses", "The poses jump at scan {scan}, so the map is torn there.", f"Mend the poses. {_OWN_POSES}"),
+    "unknown": ("poses", "", f"Check that the poses are of this recording, frame and clock. {_OWN_POSES}"),
+    "odometry": (
+        "odometry",
+        "Odometry lost its way, first near scan {scan}.",
+        "Use more scans (a lower input.stride), or give the robot's own poses with input.poses.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    scan: str  # the later one's name
+    mistake: str = ""  # a key of _MISTAKES; empty if the scans agree with the poses
+    scale: float = 1.0  # the way that the poses give, over the way that the scans show
+
+
+class PoseCheck:
+    """Collects pairs of scans. Few wrong pairs make the poses doubtful, and many make them bad."""
+
+    def __init__(self) -> None:
+        self._outcomes: list[_Outcome] = []
+        self._tears: list[_Outcome] = []
+        self._usual_fit: float | None = None  # of the last pair that a wide search confirmed
+
+    def add(self, first: Scan, second: Scan, pair: ScanPair) -> bool:
+        """Measures two scans that are some way apart, and says whether they agree with their poses."""
+        given, shown = self._register(first, second, pair)
+        wrong = _contradicts(pair, given, shown, _SLACK)
+        self._outcomes.append(_explain(first, second, pair, given, shown) if wrong else _Outcome(second.frame.name))
+        return not wrong
+
+    def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> bool:
+        """Measures neighbours whose poses depart from the `steady` motion, and says whether the sensor really did."""
+        given, shown = self._register(first, second, pair, steady)
+        if torn := shown.beats(given) and _contradicts(pair, given, shown, _TEAR):
+            self._tears.append(_Outcome(second.frame.name, "jump" if _has_poses(second) else "odometry"))
+        return not torn
+
+    def result(self) -> Check | None:
+        if not self._outcomes:
+            return None
+        wrong, total = [outcome for outcome in self._outcomes if outcome.mistake], len(self._outcomes)
+        finding = f"{total - len(wrong)} of {total} pairs of scans agree with their poses."
+        often = len(wrong) >= max(min(2, total), total / 4)
+        if not (often or self._tears or len(wrong) > total / 8):
+            return Check("Poses", "good", finding)
+        blamed = wrong if often or not self._tears else self._tears
+        named = Counter(outcome.mistake for outcome in blamed)
+        named["unknown"] //= 3  # A pair that moved little shows that it is wrong, but not why.
+        mistake = max((outcome.mistake for outcome in blamed), key=named.__getitem__)
+        blamed = [outcome for outcome in blamed if outcome.mistake == mistake]
+        cause, why, advice = _MISTAKES[mistake]
+        why = why.format(scan=blamed[0].scan, scale=np.median([outcome.scale for outcome in blamed]))
+        return Check("Poses", "bad" if often or self._tears else "doubtful", f"{why} {finding}".strip(), advice, cause)
+
+    def _register(
+        self, first: Scan, second: Scan, pair: ScanPair, *more: np.ndarray
+    ) -> tuple[Registration, Registration]:
+        """The fit of the poses' motion, and the best fit. The wide search is skipped while the fit stays as good."""
+        motion = invert(first.world_from_sensor) @ second.world_from_sensor
+        given, shown = pair.at(motion), pair.register([motion, *more])
+        if self._usual_fit is None or given.fits.mean() < 0.85 * self._usual_fit:
+            way = np.linalg.norm(motion[:3, 3])
+            heading = motion[:3, 3] / way if way > pair.cell else np.array([1.0, 0, 0])
+            guesses = [rigid(motion[:3, :3], cells * pair.cell * heading) for cells in _SHIFTS]
+            guesses += [np.eye(4), *(motion for _, motion in _misreadings(first, second))]
+            shown = max(shown, pair.register(guesses), key=lambda found: found.fits.mean())
+            self._usual_fit = None if _contradicts(pair, given, shown, _SLACK) else float(given.fits.mean())
+        return given, shown
+
+
+def _has_poses(scan: Scan) -> bool:
+    return scan.frame.world_from_sensor is not None
+
+
+def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells: float) -> bool:
+    if given.fits.mean() < _APART and shown.fits.mean() < 2 * _APART:
+        return True
+    slack = max(cells * pair.cell, _DRIFT * float(np.linalg.norm(shown.first_from_second[:3, 3])))
+    return shown.beats(given) and pair.gap(given.first_from_second, shown.first_from_second) > slack
+
+
+def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, shown: Registration) -> _Outcome:
+    """Tries the usual mistakes. One explains the pair if the scans fit once it is undone."""
+    name = second.frame.name
+    if not _has_poses(second):
+        return _Outcome(name, "odometry")
+    motion = given.first_from_second
+    way, true_way = (float(np.linalg.norm(each.first_from_second[:3, 3])) for each in (given, shown))
+    candidates = _misreadings(first, second)
+    if min(way, true_way) > 0 and true_way > _SLACK * pair.cell and way > true_way / 1e4:
+        candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] * true_way / way)))
+    gap, mistake = min(((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates))
+    explained = shown.beats(given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
+    return _Outcome(name, mistake if explained else "unknown", way / max(true_way, 1e-9))
+
+
+def _misreadings(first: Scan, second: Scan) -> list[tuple[str, np.ndarray]]:
+    """The motion between two scans if their given poses were written with each of the usual mistakes."""
+    start, end = first.frame.world_from_sensor, second.frame.world_from_sensor
+    if start is None or end is None:
+        return []
+    # A pose file describes the range sensor or a camera.
+    cameras = [image.camera_from_sensor for image in first.frame.images[:1]] or [OPTICAL_FROM_SENSOR]
+    found = []
+    for body_from_sensor in (np.eye(4), *cameras):
+        bodies = [pose @ invert(body_from_sensor) for pose in (start, end)]
+        for mistake, mend in (("w first", _w_first), ("inverted", invert)):
+            one, other = (mend(pose) @ body_from_sensor for pose in bodies)
+            found.append((mistake, invert(one) @ other))
+    frames = cameras[0], invert(cameras[0])
+    return found + [("other frame", invert(start @ frame) @ end @ frame) for frame in frames]
+
+
+def _w_first(pose: np.ndarray) -> np.ndarray:
+    """The pose that was meant, if its quaternion was written as wxyz and read as xyzw."""
+    return rigid(Rotation.from_quat(np.roll(Rotation.from_matrix(pose[:3, :3]).as_quat(), -1)).as_matrix(), pose[:3, 3])
