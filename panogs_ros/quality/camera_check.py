@@ -8,8 +8,10 @@ from panogs_ros.quality.colour_agreement import Guess, guesses
 from panogs_ros.sensing.ledger import Check
 
 _WINDOW = 8  # pairs of images; a fault that begins late in a run shows once it fills most of these
-_DOUBTFUL_GAIN, _BAD_GAIN = 0.05, 0.08  # in correlation
+_DOUBTFUL_GAIN, _BAD_GAIN = 0.04, 0.06  # in correlation from view to view
+_EDGE_GAINS = 0.09, 0.12  # the same for edges, which agree less sharply
 _AGREES = 0.2
+_ENOUGH = 2  # pairs of images; one alone may gain by chance
 _CALIBRATE = "Look at the overlay in report.html, and correct it with `panogs calibrate --refine`."
 
 
@@ -17,6 +19,7 @@ class CameraCheck:
     def __init__(self, camera: str) -> None:
         self._camera, self._name = camera, f"Camera {camera}"
         self._recent: deque[np.ndarray] = deque(maxlen=_WINDOW)
+        self._edges: deque[np.ndarray] = deque(maxlen=_WINDOW)
         self._pairs, self._frozen, self._agreement = 0, 0, 0.0
         self._proven: Check | None = None
         self._harmless = np.array([guess.harmless for guess in guesses()])
@@ -28,18 +31,29 @@ class CameraCheck:
         if len(self._recent) == _WINDOW and (check := self._explained()) and check.level == "bad":
             self._proven = check
 
+    @property
+    def needs_edges(self) -> bool:
+        """Whether the camera has moved too little to be judged from view to view."""
+        return self._pairs < _ENOUGH and len(self._edges) < _ENOUGH
+
+    def add_edges(self, correlations: np.ndarray) -> None:
+        """Takes the `edge_agreement` of one image."""
+        self._edges.append(correlations)
+
     def add_frozen(self) -> None:
         """Counts two images that are the same, though the camera moved between them."""
         self._frozen += 1
 
     def result(self) -> Check:
-        if self._frozen >= self._pairs:
+        if self._frozen >= max(self._pairs / 2, 1):
             finding = f"The images of {self._camera} are frozen: they stay the same while the robot moves."
             return Check(self._name, "bad", finding, "Check the camera and its driver, and record again.", "images")
-        if check := self._proven or self._explained():
+        if check := self._proven or self._explained() or self._explained_by_edges():
             return check
+        if not self._pairs:
+            return Check(self._name, "good", "It hardly moved, so its clock is not checked. Its edges show no fault.")
         agreement = self._agreement / self._pairs
-        if agreement >= _AGREES or self._pairs < 2:
+        if agreement >= _AGREES or self._pairs < _ENOUGH:
             return Check(self._name, "good", f"Its colours agree from view to view (correlation {agreement:.2f}).")
         finding = f"The colours of {self._camera} do not agree from view to view (correlation {agreement:.2f})."
         advice = f"Its calibration is far off, or its images are of another time or recording. {_CALIBRATE}"
@@ -47,14 +61,27 @@ class CameraCheck:
 
     def _explained(self) -> Check | None:
         """The fault whose undoing makes the recent images agree clearly better, if there is one."""
+        if not self._recent:
+            return None
         scores = np.mean(self._recent, 0)
         given, best = scores[self._harmless].max(), int(scores.argmax())
-        gain = (scores[best] - given) * min(len(self._recent) / 3, 1)  # One or two pairs may gain by chance.
+        gain = (scores[best] - given) * min(len(self._recent) / _ENOUGH, 1)
         if gain < _DOUBTFUL_GAIN or scores[best] < _AGREES:
             return None
         cause, fault, advice = self._describe(guesses()[best])
         finding = f"{fault} Its colours agree from view to view to {given:.2f}, and to {scores[best]:.2f} without that."
         return Check(self._name, "bad" if gain > _BAD_GAIN else "doubtful", finding, advice, cause)
+
+    def _explained_by_edges(self) -> Check | None:
+        if not self._edges or self._pairs >= _ENOUGH:
+            return None
+        scores = np.mean(self._edges, 0)
+        gain, best = scores.max() - scores[self._harmless].max(), guesses()[int(scores.argmax())]
+        if gain < _EDGE_GAINS[0] or best.kind != "turn":
+            return None
+        cause, fault, advice = self._describe(best)
+        finding = f"{fault} The edges in its images do not lie on those in the scans."
+        return Check(self._name, "bad" if gain > _EDGE_GAINS[1] else "doubtful", finding, advice, cause)
 
     def _describe(self, guess: Guess) -> tuple[str, str, str]:
         """The cause, the fault and the advice."""

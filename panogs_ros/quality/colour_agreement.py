@@ -6,20 +6,23 @@ undoes one fault. A guess under which the images agree better than they do as gi
 
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import product
+from itertools import compress, product
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.geometry import invert, rigid, transform
 from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.frame import Image
+from panogs_ros.sensing.frame import Frame, Image
+from panogs_ros.sensing.mount_check import contrast_pairs, log_tones
 from panogs_ros.sensing.trajectory import Trajectory
 
 LONGEST_LAG = 1.5  # seconds that are searched, either way
 _FOCAL = 130  # pixels; at this size, a guess that is half a step off still matches
 _POINTS = 800
+_TILES = 6  # across and down an image
+_WIDEST_TURN = 16  # degrees that are searched by edges
 _FEW = 40  # points; a correlation of so many counts half
 
 
@@ -78,17 +81,52 @@ def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, pa
     """[guesses] the correlation of two images at [N, 3] points of the world. `path` is the range sensor's."""
     eye = first.world_from_camera[:3, 3]
     rays = points - eye  # So float32 is precise in UTM too.
-    ahead = rays @ first.world_from_camera[:3, 2] / np.linalg.norm(rays, axis=1)
-    half_view = np.arctan(np.hypot(first.camera.width, first.camera.height) / 2 / first.camera.fx)
-    near_view = ahead > np.cos(half_view + 0.2)
+    near_view = _near_view(first.camera, rays @ first.world_from_camera[:3, :3])
     # A few points from all round serve the guesses that turn the camera far.
     rays = np.concatenate([rays[near_view][:_POINTS], rays[~near_view][: _POINTS // 4]])
     columns = np.vstack([rays.T, np.ones(len(rays))]).astype(np.float32)
-    a, b = (_look_up(view, _projections(view, cell, path) @ rigid(translation=eye), columns) for view in (first, second))
-    both = np.isfinite(a) & np.isfinite(b)
-    a, b, count = np.where(both, a, 0), np.where(both, b, 0), both.sum(1)
-    correlation = (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1e-6)
-    return correlation * count / (count + _FEW)
+    (u, v), after = (
+        _project(_projections(view, cell, path) @ rigid(translation=eye), columns) for view in (first, second)
+    )
+    a, b = _look_up(first.values, u, v), _look_up(second.values, *after)
+    # Far things agree under any guess. So each guess is compared with the first in the same tiles of the image.
+    guess, _ = shown = np.nonzero(np.isfinite(a + b))
+    tiles = (v[shown] * (_TILES / first.camera.height)).astype(int) * _TILES
+    tiles += (u[shown] * (_TILES / first.camera.width)).astype(int) + guess * _TILES**2
+    a, b = a[shown], b[shown]
+    count, products, powers = (
+        np.bincount(tiles, weights, len(u) * _TILES**2).reshape(len(u), -1) for weights in (None, a * b, a * a + b * b)
+    )
+    weights = np.minimum(count, count[0])
+    correlations = 2 * products / (powers + 1e-6)
+    own = (count[0] * correlations[0]).sum() / (count[0].sum() + _FEW)
+    return own + (weights * (correlations - correlations[0])).sum(1) / (weights.sum(1) + _FEW)
+
+
+def edge_agreement(frame: Frame, image: Image) -> np.ndarray:
+    """[guesses] how well the edges of one scan lie on those of its image, if the camera is turned. It needs no motion."""
+    pairs, tones = contrast_pairs(frame), log_tones(image)
+    turned = np.array([guess.kind == "turn" and guess.size < _WIDEST_TURN for guess in guesses()])
+    mounts = np.stack([guess.turn for guess in compress(guesses(), turned)]) @ image.camera_from_sensor
+    camera = image.camera.resized(*tones.shape[1::-1])
+    near = np.flatnonzero(_near_view(camera, transform(image.camera_from_sensor, pairs.ends[0])))[: 2 * _POINTS]
+    scores = np.zeros(len(turned))
+    if len(near) > _FEW:
+        ends = (np.vstack([end[near].T, np.ones(len(near))]).astype(np.float32) for end in pairs.ends)
+        a, b = (_look_up(tones, *_project(camera.matrix @ mounts[:, :3], end)) for end in ends)
+        change = np.ma.masked_invalid(np.sqrt(np.abs(a - b) @ np.ones(3, np.float32)))
+        contrast = np.ma.array(np.broadcast_to(pairs.contrast[near], change.shape), mask=change.mask)
+        a, b = (values.anom(1).filled(0) for values in (change, contrast))
+        count = change.count(1)
+        scores[turned] = (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1e-6) * count / (count + _FEW)
+    return scores
+
+
+def _near_view(camera: Camera, points: np.ndarray) -> np.ndarray:
+    """Which of [N, 3] points in the camera's frame it shows, or would show after a small turn."""
+    x, y, z = points.T
+    half_width, half_height = np.arctan([camera.width / 2 / camera.fx, camera.height / 2 / camera.fy]) + 0.2
+    return (np.abs(np.arctan2(x, z)) < half_width) & (np.abs(np.arctan2(y, z)) < half_height)
 
 
 def _projections(view: Detail, cell: float, path: Trajectory) -> np.ndarray:
@@ -114,9 +152,13 @@ def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
     return poses
 
 
-def _look_up(view: Detail, projections: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """[guesses, N] the image's values at [4, N] points, and NaN where it does not show them."""
+def _project(projections: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Twice [guesses, N]: the pixels of [4, N] points. Those behind the camera fall outside the image."""
     x, y, z = projections.astype(np.float32).transpose(1, 0, 2) @ columns
     z = np.maximum(z, 1e-6)
-    u, v = (x / z).clip(-2, 30_000), (y / z).clip(-2, 30_000)
-    return cv2.remap(view.values, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=np.nan)
+    return (x / z).clip(-2, 30_000), (y / z).clip(-2, 30_000)
+
+
+def _look_up(image: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """NaN outside the image."""
+    return cv2.remap(image, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=(np.nan,) * 3)

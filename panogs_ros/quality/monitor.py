@@ -2,13 +2,13 @@
 
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from panogs_ros.geometry import invert, separation, transform
 from panogs_ros.quality.camera_check import CameraCheck
-from panogs_ros.quality.colour_agreement import LONGEST_LAG, Detail, agreement
+from panogs_ros.quality.colour_agreement import LONGEST_LAG, Detail, agreement, edge_agreement
 from panogs_ros.quality.pose_check import PoseCheck
 from panogs_ros.quality.scan_agreement import ScanPair, cell_size, sample
 from panogs_ros.quality.verdict import graded
@@ -20,8 +20,9 @@ from panogs_ros.sensing.trajectory import Trajectory
 _BASELINE = 5.0  # cells that the sensor moves between the two scans of a pair: 2 m in a street
 _PARALLAX = 1.0  # cells; images from nearer together agree whatever the calibration
 _TURN = np.radians(3)  # a turn that counts as one cell of motion
-_PATIENCE = (0.25, 0.25, 4.0)  # seconds, in turn. Short pairs show poses that stand still, and long ones a slow robot.
-_EAGER, _REST = 4, 4 * SECOND  # So many pairs in motion follow each other at once, and later ones after a rest.
+_GLANCE = SECOND // 4  # If the poses hardly move in this time, the scans are asked whether that is true.
+_PATIENCE = 4 * SECOND  # A slow robot's pair ends after this time.
+_EAGER, _REST = 4, 4 * SECOND  # So many pairs follow each other at once, and later ones after a rest.
 _LEAP = 1.5  # cells by which a pose misses where steady motion would have put it
 _MOST_LEAPS = 3  # that are measured for each pair
 _FEW_POINTS = 300
@@ -55,8 +56,8 @@ class QualityMonitor:
         self._waiting: deque[_Views] = deque()
         self._start: _Sample | None = None  # of the pair that is open
         self._last: Scan | None = None
-        self._pairs = self._moved_pairs = self._leaps = self._due = self._pictured = self._scans = 0
-        self._cell, self._moving = np.inf, 0.0
+        self._pairs = self._leaps = self._due = self._pictured = self._scans = 0
+        self._cell, self._moving, self._glanced = np.inf, 0.0, False
 
     def add(self, scan: Scan, moving: np.ndarray | None = None) -> None:
         """Takes each scan in order. `moving` [N] says which of its points were found to move."""
@@ -68,38 +69,52 @@ class QualityMonitor:
             self._path.append((stamp, scan.world_from_sensor))
             self._last, self._pictured = scan, stamp if scan.frame.images else self._pictured
             if scan.frame.images or stamp - self._pictured > SECOND:  # A slow camera is waited for.
-                if self._start and self._is_complete(self._start, scan):
-                    self._measure(self._start, scan)
+                if self._start:
+                    self._extend(self._start, scan)
                 if not self._start and stamp >= self._due and (start := _sampled(scan)):
-                    self._start, self._cell = start, start.cell
+                    self._start, self._cell, self._glanced = start, start.cell, False
             self._compare_views(before=stamp - round(LONGEST_LAG * SECOND))
 
     def flush(self) -> None:
         """Measures what still waits for later scans."""
         with self._ledger.timed("quality"):
             if self._start and self._last and self._last.frame.stamp > self._start.scan.frame.stamp:
-                self._measure(self._start, self._last)
+                self._close(self._start, self._last)
             self._compare_views(before=np.inf)
             self._record()
 
-    def _is_complete(self, start: _Sample, scan: Scan) -> bool:
-        seconds = (scan.frame.stamp - start.scan.frame.stamp) / SECOND
-        return _travel(start, scan) >= _BASELINE or seconds >= _PATIENCE[self._pairs % len(_PATIENCE)]
+    def _extend(self, start: _Sample, scan: Scan) -> None:
+        travel, age = _travel(start, scan), scan.frame.stamp - start.scan.frame.stamp
+        if travel >= _BASELINE or age >= _PATIENCE:
+            self._close(start, scan)
+        elif age >= _GLANCE and travel < _BASELINE / 3 and not self._glanced:
+            self._glanced = True
+            self._measure(start, scan, colours=False)
 
-    def _measure(self, first: _Sample, scan: Scan) -> None:
-        self._start, self._leaps, moved = None, 0, _travel(first, scan) >= _PARALLAX
-        self._pairs, self._moved_pairs = self._pairs + 1, self._moved_pairs + moved
-        if self._moved_pairs >= _EAGER or self._pairs >= 3 * _EAGER:
-            self._due = scan.frame.stamp + _REST
+    def _close(self, start: _Sample, scan: Scan) -> None:
+        self._start, self._leaps, self._pairs = None, 0, self._pairs + 1
+        self._due = scan.frame.stamp + _REST * (self._pairs >= _EAGER)
+        self._measure(start, scan, colours=_travel(start, scan) >= _PARALLAX)
+
+    def _measure(self, first: _Sample, scan: Scan, colours: bool) -> None:
         if not (second := _sampled(scan)):
             return
+        if _travel(first, scan) < _BASELINE / 2:
+            self._compare_edges(scan)
         # Under wrong poses no colours agree, and the camera is not to blame.
-        if self._poses.add(first.scan, scan, ScanPair(first.points, second.points)) and moved:
+        if self._poses.add(first.scan, scan, ScanPair(first.points, second.points)) and colours:
             clouds = [transform(each.scan.world_from_sensor, each.points) for each in (first, second)]
             points = np.stack([cloud[: min(map(len, clouds))] for cloud in clouds], 1).reshape(-1, 3)
             before, after = _details(first.scan), _details(scan)
             self._waiting += [_Views(before[name], after[name], points, first.cell) for name in before if name in after]
         self._record()
+
+    def _compare_edges(self, scan: Scan) -> None:
+        for image in scan.frame.images:
+            name = image.camera.name
+            if (check := self._cameras.get(name, CameraCheck(name))).needs_edges and name in _details(scan):
+                check.add_edges(edge_agreement(replace(scan.frame, points=scan.points), image))
+                self._cameras[name] = check
 
     def _check_leap(self, scan: Scan) -> None:
         """A pose that leaps is a jump only if the scans did not leap too, as they do where frames were left out."""

@@ -1,19 +1,22 @@
 """Compares the motion that the poses give with the motion that the scans show, and names what is wrong."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.geometry import invert, rigid, separation
 from panogs_ros.quality.scan_agreement import Registration, ScanPair
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.sensing.frame import Scan
 from panogs_ros.sensing.ledger import Check
 
-_SLACK, _DRIFT = 0.3, 0.05  # Poses may be off by so many cells, or by this share of the way, whichever is more.
+_SLACK, _DRIFT = 0.5, 0.1  # Poses may be off by so many cells, or by this share of the way, whichever is more.
 _APART = 0.2  # Scans of which a smaller share fits do not show the same place.
+_OVERLAP = np.radians(25), 15  # After a longer turn, or so many cells, even right scans may not.
+_SCALE = 0.08  # Poses may be so much too long or too short.
+_GAIN = 0.03  # the share of all probes that undoing a mistake must add to the fit
 _TEAR = 1.5  # cells; a smaller jump only thickens surfaces
 _SHIFTS = (-10, -5, 5, 10)  # cells along the way, from which ICP starts too
 _OWN_POSES = "Or let the scans give the poses, with --set input.poses=none."
@@ -53,6 +56,7 @@ class _Outcome:
     scan: str  # the later one's name
     mistake: str = ""  # a key of _MISTAKES; empty if the scans agree with the poses
     scale: float = 1.0  # the way that the poses give, over the way that the scans show
+    gains: dict[str, float] = field(default_factory=dict)  # in fit, if each mistake is undone; "any" for the best fit
 
 
 class PoseCheck:
@@ -66,9 +70,9 @@ class PoseCheck:
     def add(self, first: Scan, second: Scan, pair: ScanPair) -> bool:
         """Measures two scans that are some way apart, and says whether they agree with their poses."""
         given, shown = self._register(first, second, pair)
-        wrong = _contradicts(pair, given, shown, _SLACK)
-        self._outcomes.append(_explain(first, second, pair, given, shown) if wrong else _Outcome(second.frame.name))
-        return not wrong
+        outcome = _explain(first, second, pair, given, shown)
+        self._outcomes.append(outcome)
+        return not outcome.mistake
 
     def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> bool:
         """Measures neighbours whose poses depart from the `steady` motion, and says whether the sensor really did."""
@@ -83,16 +87,32 @@ class PoseCheck:
         wrong, total = [outcome for outcome in self._outcomes if outcome.mistake], len(self._outcomes)
         finding = f"{total - len(wrong)} of {total} pairs of scans agree with their poses."
         often = len(wrong) >= max(min(2, total), total / 4)
-        if not (often or self._tears or len(wrong) > total / 8):
+        if mistake := self._throughout():
+            blamed, finding = [outcome for outcome in self._outcomes if mistake in outcome.gains], ""
+        elif often or self._tears or len(wrong) > max(total / 8, 1):
+            blamed = wrong if often or not self._tears else self._tears
+            named = Counter(outcome.mistake for outcome in blamed)
+            named["unknown"] //= 3  # A pair may show that it is wrong, but not why.
+            commonest = max((outcome.mistake for outcome in blamed), key=named.__getitem__)
+            blamed = [outcome for outcome in blamed if outcome.mistake == commonest]
+        else:
             return Check("Poses", "good", finding)
-        blamed = wrong if often or not self._tears else self._tears
-        named = Counter(outcome.mistake for outcome in blamed)
-        named["unknown"] //= 3  # A pair that moved little shows that it is wrong, but not why.
-        mistake = max((outcome.mistake for outcome in blamed), key=named.__getitem__)
-        blamed = [outcome for outcome in blamed if outcome.mistake == mistake]
-        cause, why, advice = _MISTAKES[mistake]
+        cause, why, advice = _MISTAKES[mistake or commonest]
         why = why.format(scan=blamed[0].scan, scale=np.median([outcome.scale for outcome in blamed]))
-        return Check("Poses", "bad" if often or self._tears else "doubtful", f"{why} {finding}".strip(), advice, cause)
+        level = "bad" if mistake or often or self._tears else "doubtful"
+        return Check("Poses", level, f"{why} {finding}".strip(), advice, cause)
+
+    def _throughout(self) -> str:
+        """A mistake that explains the misfit of all pairs together, though it may be too slight to show in one."""
+        explained = {}
+        for mistake in ("scale", "w first", "inverted"):
+            if len(moved := [outcome for outcome in self._outcomes if mistake in outcome.gains]) < 2:
+                continue
+            gain, possible = (np.mean([outcome.gains[key] for outcome in moved]) for key in (mistake, "any"))
+            shows = mistake != "scale" or abs(np.median([outcome.scale for outcome in moved]) - 1) > _SCALE
+            if shows and gain > max(_GAIN, 0.7 * possible):
+                explained[mistake] = gain
+        return max(explained, key=explained.__getitem__, default="")
 
     def _register(
         self, first: Scan, second: Scan, pair: ScanPair, *more: np.ndarray
@@ -100,13 +120,13 @@ class PoseCheck:
         """The fit of the poses' motion, and the best fit. The wide search is skipped while the fit stays as good."""
         motion = invert(first.world_from_sensor) @ second.world_from_sensor
         given, shown = pair.at(motion), pair.register([motion, *more])
-        if self._usual_fit is None or given.fits.mean() < 0.85 * self._usual_fit:
+        if self._usual_fit is None or given.fit < 0.85 * self._usual_fit:
             way = np.linalg.norm(motion[:3, 3])
             heading = motion[:3, 3] / way if way > pair.cell else np.array([1.0, 0, 0])
             guesses = [rigid(motion[:3, :3], cells * pair.cell * heading) for cells in _SHIFTS]
             guesses += [np.eye(4), *(motion for _, motion in _misreadings(first, second))]
-            shown = max(shown, pair.register(guesses), key=lambda found: found.fits.mean())
-            self._usual_fit = None if _contradicts(pair, given, shown, _SLACK) else float(given.fits.mean())
+            shown = max(shown, pair.register(guesses), key=lambda found: found.fit)
+            self._usual_fit = None if _contradicts(pair, given, shown, _SLACK) else float(given.fit)
         return given, shown
 
 
@@ -115,25 +135,29 @@ def _has_poses(scan: Scan) -> bool:
 
 
 def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells: float) -> bool:
-    if given.fits.mean() < _APART and shown.fits.mean() < 2 * _APART:
-        return True
-    slack = max(cells * pair.cell, _DRIFT * float(np.linalg.norm(shown.first_from_second[:3, 3])))
+    metres, radians = separation(np.eye(4), given.first_from_second)
+    if given.fit < _APART and shown.fit < 2 * _APART:
+        return radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell
+    slack = max(cells * pair.cell, _DRIFT * shown.way)
     return shown.beats(given) and pair.gap(given.first_from_second, shown.first_from_second) > slack
 
 
 def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, shown: Registration) -> _Outcome:
     """Tries the usual mistakes. One explains the pair if the scans fit once it is undone."""
-    name = second.frame.name
+    name, motion, wrong = second.frame.name, given.first_from_second, _contradicts(pair, given, shown, _SLACK)
     if not _has_poses(second):
-        return _Outcome(name, "odometry")
-    motion = given.first_from_second
-    way, true_way = (float(np.linalg.norm(each.first_from_second[:3, 3])) for each in (given, shown))
-    candidates = _misreadings(first, second)
-    if min(way, true_way) > 0 and true_way > _SLACK * pair.cell and way > true_way / 1e4:
-        candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] * true_way / way)))
-    gap, mistake = min(((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates))
+        return _Outcome(name, "odometry" * wrong)
+    if shown.way < _SLACK * pair.cell and not wrong:  # At rest, no mistake shows.
+        return _Outcome(name)
+    candidates, scale = _misreadings(first, second), given.way / max(shown.way, 1e-9)
+    if shown.way > _SLACK * pair.cell and scale > 1e-4:
+        candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] / scale)))
+    gains = {"any": shown.fit - given.fit}
+    for key, mended in candidates:
+        gains[key] = max(gains.get(key, -1), pair.at(mended).fit - given.fit)
+    gap, mistake = min((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates)
     explained = shown.beats(given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
-    return _Outcome(name, mistake if explained else "unknown", way / max(true_way, 1e-9))
+    return _Outcome(name, (mistake if explained else "unknown") * wrong, scale, gains)
 
 
 def _misreadings(first: Scan, second: Scan) -> list[tuple[str, np.ndarray]]:

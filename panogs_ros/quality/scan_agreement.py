@@ -31,10 +31,18 @@ class Registration:
     first_from_second: np.ndarray  # [4, 4]
     fits: np.ndarray  # [P] which probes then lie on a surface
 
+    @property
+    def fit(self) -> float:
+        return float(self.fits.mean())
+
+    @property
+    def way(self) -> float:
+        return float(np.linalg.norm(self.first_from_second[:3, 3]))
+
     def beats(self, other: "Registration") -> bool:
         """Whether it fits clearly better. Along a tunnel or in an open field, no motion beats another."""
-        gained, lost = np.mean(self.fits & ~other.fits), np.mean(~self.fits & other.fits)
-        return bool(gained > 3 * lost + 0.04 and self.fits.mean() > 0.3)
+        gained, lost = np.sum(self.fits & ~other.fits), np.sum(~self.fits & other.fits)
+        return bool(gained - lost > 3.5 * np.sqrt(gained + lost) and self.fit > 0.3)  # a sign test
 
 
 class ScanPair:
@@ -57,7 +65,7 @@ class ScanPair:
 
     def register(self, guesses: Iterable[np.ndarray]) -> Registration:
         """The best fit that point-to-plane ICP reaches from any of the guesses."""
-        return max((self.at(self._icp(guess)) for guess in guesses), key=lambda found: found.fits.mean())
+        return max((self.at(self._icp(guess)) for guess in guesses), key=lambda found: found.fit)
 
     def gap(self, one: np.ndarray, other: np.ndarray) -> float:
         """The median distance between the probes' places under two motions."""

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid, transform
+from panogs_ros.geometry import invert, transform
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR as OPTICAL_FROM_LINK
 from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
@@ -34,36 +34,25 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class _Pairs:
+class ContrastPairs:
     ends: np.ndarray  # [2, P, 3]
     contrast: np.ndarray  # [P]
 
 
 def check_mounts(frames: Sequence[Frame]) -> list[Finding]:
     """Takes a few frames, best far apart. An upright camera that sees the scan is only doubted on strong evidence."""
-    views: dict[str, list[tuple[Frame, Image, _Pairs, np.ndarray]]] = {}
+    views: dict[str, list[tuple[Frame, Image, ContrastPairs, np.ndarray]]] = {}
     for frame in frames:
-        pairs = _pairs(frame)
+        pairs = contrast_pairs(frame)
         for image in frame.images:
             try:
-                views.setdefault(image.camera.name, []).append((frame, image, pairs, _tones(image)))
+                views.setdefault(image.camera.name, []).append((frame, image, pairs, log_tones(image)))
             except UnreadableImageError:
                 continue
     return [finding for seen in views.values() if seen and (finding := _judge(seen))]
 
 
-def gain_by_turning(frames: Sequence[Frame]) -> float | None:
-    """How much better the frames' first images agree with their scans, at best, if the camera is turned a little."""
-    tilts = SPACING * np.array([(x, y, 0) for x in (0, -1, 1) for y in (0, -1, 1)] + [(0, -2, 0), (0, 2, 0)])
-    turns, table = [rigid(turn) for turn in Rotation.from_rotvec(tilts).as_matrix()], []
-    for frame in frames:
-        image, pairs, tones = frame.images[0], _pairs(frame), _tones(frame.images[0])
-        table.append([_agreement(pairs, tones, image.camera, turn @ image.camera_from_sensor) for turn in turns])
-    seen = np.array([row for row in table if None not in row])
-    return float((seen - seen[:, :1]).mean(0).max()) if len(seen) else None
-
-
-def _judge(views: list[tuple[Frame, Image, _Pairs, np.ndarray]]) -> Finding | None:
+def _judge(views: list[tuple[Frame, Image, ContrastPairs, np.ndarray]]) -> Finding | None:
     frame, image = views[0][:2]
     given, name = image.camera_from_sensor, image.camera.name
     frame_from_sensor = OPTICAL_FROM_LINK if frame.sensor == "depth" else np.eye(4)
@@ -103,7 +92,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(values))
 
 
-def _pairs(frame: Frame) -> _Pairs:
+def contrast_pairs(frame: Frame) -> ContrastPairs:
     """Points that the sensor saw side by side."""
     ranges = np.linalg.norm(frame.points, axis=1)
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(ranges > 0.3))[:POINTS]
@@ -114,17 +103,17 @@ def _pairs(frame: Frame) -> _Pairs:
     contrast = _ranks(np.abs(np.log(ranges[first] / ranges[second])))
     if frame.intensities is not None:
         contrast += _ranks(np.abs(frame.intensities[first] - frame.intensities[second]))
-    return _Pairs(frame.points[np.stack([first, second])], contrast)
+    return ContrastPairs(frame.points[np.stack([first, second])], contrast)
 
 
-def _tones(image: Image) -> np.ndarray:
+def log_tones(image: Image) -> np.ndarray:
     """Small and logarithmic, so that neither fine texture nor shade counts for much."""
     scale = min(1, 150 / image.camera.fx)
     small = cv2.resize(image.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     return np.log(small.astype(np.float32) + 20)
 
 
-def _agreement(pairs: _Pairs, tones: np.ndarray, camera: Camera, camera_from_sensor: np.ndarray) -> float | None:
+def _agreement(pairs: ContrastPairs, tones: np.ndarray, camera: Camera, camera_from_sensor: np.ndarray) -> float | None:
     """None if the camera sees next to nothing of the scan."""
     camera = camera.resized(*tones.shape[1::-1])
     (first, inside), (second, also) = (camera.project(transform(camera_from_sensor, end)) for end in pairs.ends)

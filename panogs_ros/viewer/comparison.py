@@ -1,15 +1,11 @@
 """The map beside the input that it was made from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import cv2
 import numpy as np
 
-from panogs_ros.geometry import invert, transform
-from panogs_ros.sensing.frame import Frame, Image
-from panogs_ros.sensing.mount_check import gain_by_turning
+from panogs_ros.geometry import transform
 from panogs_ros.sensing.overlay import draw_overlay
 from panogs_ros.store.album import Photo, reduced
 from panogs_ros.store.panoptic_map import PanopticMap
@@ -40,15 +36,6 @@ def compare(known: PanopticMap, photo: Photo, world_from_camera: np.ndarray, cla
     met = (abs(depth[v, u] - measured) < _TOLERANCE * measured)[alpha[v, u] > 0.5]
     errors = ((colours - pixels / np.float32(255))[alpha > 0.9] ** 2).mean(1)
     return Comparison(photo.scan, [pixels, np.rint(255 * colours).astype(np.uint8), labels], errors, met)
-
-
-def misalignment(photos: Sequence[Photo]) -> float | None:
-    """Of one camera and the range sensor, as `gain_by_turning` measures it."""
-    frames = []
-    for photo in photos:
-        image = Image(0, photo.camera, invert(photo.sensor_from_camera), partial(getattr, photo, "pixels"))
-        frames.append(Frame(0, "", transform(photo.sensor_from_camera, photo.points.astype(np.float32)), (image,)))
-    return gain_by_turning([frame for frame in frames if len(frame.points)])
 
 
 def overlay(photo: Photo) -> np.ndarray:

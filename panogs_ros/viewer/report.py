@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 
 from panogs_ros.config import Config
+from panogs_ros.quality.verdict import judge
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.store.folder import staged
 from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.results import Instance
-from panogs_ros.viewer.comparison import compare, misalignment, overlay
+from panogs_ros.viewer.comparison import compare, overlay
 from panogs_ros.viewer.layers import classes
 from panogs_ros.viewer.pages import PAGES
 from panogs_ros.viewer.plan import draw_plan
 from panogs_ros.viewer.portraits import Gallery
-from panogs_ros.viewer.verdict import judge
+from panogs_ros.viewer.verdict import check_map
 
-_COMPARED, _ALIGNED = 2, 3  # photos to render, and of each camera to check its mount by
+_COMPARED = 2  # photos to render
 _CAMERAS, _SHOWN = 8, 20  # cameras and instances
 _THUMBNAIL = 128  # pixels
 
@@ -35,10 +36,8 @@ def write_report(known: PanopticMap, folder: Path, run: dict[str, Any]) -> None:
     instances, gallery, layer = known.instances(), Gallery(known), classes(known)
     comparisons = [compare(known, gallery[n], gallery.poses[n], layer) for n in _spread(range(len(gallery)), _COMPARED)]
     cameras = dict(islice(gallery.cameras.items(), _CAMERAS))
-    mounted = cameras if known.contents.facts.sensor == "lidar" else {}  # A depth camera is calibrated by its maker.
-    gains = {name: misalignment([gallery[n] for n in _spread(own, _ALIGNED)]) for name, own in mounted.items()}
     report = run | _describe_map(known, instances)
-    report |= judge(report, known, comparisons, gains)
+    report |= judge(report, check_map(report["map"])).as_dict()
     with staged(folder / "report.json") as path:
         path.write_text(json.dumps(report, indent=1))
     overlays = {name: overlay(photo) for name in cameras if len((photo := gallery.fullest(name)).points)}
