@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,17 +59,27 @@ def demo(
 
     settings = configure(None, assignments, quality=quality, device=device)
     output = output.expanduser()
-    _run(Street(), output, settings, view, overwrite=read_run(output).get("chosen", {}).get("scans") == "simulator")
-    for command in (["view", str(output)], ["query", str(output), "bench"]):
-        print(f"Then try: {shlex.join([sys.argv[0], *command])}")
+    commands = ["view", str(output)], ["query", str(output), "bench"]
+    hints = [shlex.join([sys.argv[0], *command]) for command in commands]
+    is_demo = read_run(output).get("chosen", {}).get("scans") == "simulator"
+    _run(Street(), output, settings, view, hints, overwrite=is_demo)
 
 
-def summarise(known: "PanopticMap", output: Path) -> None:
+def summarise(known: "PanopticMap", output: Path, hints: Sequence[str] = ()) -> None:
+    """Prints the last lines of a run. The verdict comes last, where it is seen."""
+    from panogs_ros.quality.verdict import Verdict
+    from panogs_ros.store.reading import read_run
+
     scans, instances = len(known.trajectory.stamps), len(known.instances())
     print(f"{scans} scans, {instances} instances. Open {output / 'report.html'}")
+    for hint in hints:
+        print(f"Then try: {hint}")
+    print(Verdict.of_report(read_run(output)).summary, flush=True)
 
 
-def _run(source: "Source", output: Path, settings: "Config", view: bool, **options: Any) -> None:
+def _run(
+    source: "Source", output: Path, settings: "Config", view: bool, hints: Sequence[str] = (), **options: Any
+) -> None:
     from panogs_ros import pipeline  # This brings torch, which a mistake in the input need not wait for.
 
     viewer = open_viewer() if view else None
@@ -79,6 +90,6 @@ def _run(source: "Source", output: Path, settings: "Config", view: bool, **optio
         raise
     except WriteError as error:
         raise WriteError(f"{error} {_GO_ON}") from error
-    summarise(known, output)
+    summarise(known, output, hints)
     if viewer:
         viewer.stay(known)

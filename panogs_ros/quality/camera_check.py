@@ -87,7 +87,9 @@ class CameraCheck:
         """The cause, the fault and the advice."""
         camera, size = self._camera, guess.size
         if guess.kind == "clock":
-            fault = f"The clock of {camera} is about {abs(size):.2f} s {'ahead of' if size > 0 else 'behind'} the scans'."
+            fault = (
+                f"The clock of {camera} is about {abs(size):.2f} s {'ahead of' if size > 0 else 'behind'} the scans'."
+            )
             advice = (
                 f"Add {size:+.2f} to its entry in input.clock_offsets, which is 0 unless you set it: "
                 f"--set 'input.clock_offsets={{{camera}: {size:.2f}}}'. `panogs inspect --clocks` measures it finely."

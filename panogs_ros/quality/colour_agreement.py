@@ -19,7 +19,7 @@ from panogs_ros.sensing.mount_check import contrast_pairs, log_tones
 from panogs_ros.sensing.trajectory import Trajectory
 
 LONGEST_LAG = 1.5  # seconds that are searched, either way
-_FOCAL = 130  # pixels; at this size, a guess that is half a step off still matches
+_FOCAL = 220  # pixels; coarse enough for a guess that is half a step off, and fine enough to show a wrong depth
 _POINTS = 800
 _TILES = 6  # across and down an image
 _WIDEST_TURN = 16  # degrees that are searched by edges
@@ -104,7 +104,7 @@ def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, pa
 
 
 def edge_agreement(frame: Frame, image: Image) -> np.ndarray:
-    """[guesses] how well the edges of one scan lie on those of its image, if the camera is turned. It needs no motion."""
+    """[guesses] how well the edges of one scan lie on those of its image. It shows a turned camera, even at rest."""
     pairs, tones = contrast_pairs(frame), log_tones(image)
     turned = np.array([guess.kind == "turn" and guess.size < _WIDEST_TURN for guess in guesses()])
     mounts = np.stack([guess.turn for guess in compress(guesses(), turned)]) @ image.camera_from_sensor
@@ -148,7 +148,9 @@ def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
     fraction = (seconds - times[after - 1]) / (times[after] - times[after - 1])
     poses = np.tile(np.eye(4), (len(seconds), 1, 1))
     poses[:, :3, 3] = places[after - 1] + fraction[:, None] * (places[after] - places[after - 1])
-    poses[:, :3, :3] = Slerp(times, Rotation.from_matrix(path.poses[:, :3, :3]))(seconds.clip(*times[[0, -1]])).as_matrix()
+    poses[:, :3, :3] = Slerp(times, Rotation.from_matrix(path.poses[:, :3, :3]))(
+        seconds.clip(*times[[0, -1]])
+    ).as_matrix()
     return poses
 
 

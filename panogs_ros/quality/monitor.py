@@ -13,12 +13,12 @@ from panogs_ros.quality.pose_check import PoseCheck
 from panogs_ros.quality.scan_agreement import ScanPair, cell_size, sample
 from panogs_ros.quality.verdict import graded
 from panogs_ros.sensing.frame import Scan, UnreadableImageError
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.sensing.ledger import Check, Ledger
 from panogs_ros.sensing.messages import SECOND
 from panogs_ros.sensing.trajectory import Trajectory
 
-_BASELINE = 5.0  # cells that the sensor moves between the two scans of a pair: 2 m in a street
-_PARALLAX = 1.0  # cells; images from nearer together agree whatever the calibration
+_BASELINE = 4.0  # cells that the sensor moves between the two scans of a pair: 1.6 m in a street
+_PARALLAX = 1.5  # cells; images from nearer together agree whatever the calibration
 _TURN = np.radians(3)  # a turn that counts as one cell of motion
 _GLANCE = SECOND // 4  # If the poses hardly move in this time, the scans are asked whether that is true.
 _PATIENCE = 4 * SECOND  # A slow robot's pair ends after this time.
@@ -102,7 +102,8 @@ class QualityMonitor:
         if _travel(first, scan) < _BASELINE / 2:
             self._compare_edges(scan)
         # Under wrong poses no colours agree, and the camera is not to blame.
-        if self._poses.add(first.scan, scan, ScanPair(first.points, second.points)) and colours:
+        pair = ScanPair(first.points, second.points)
+        if (not pair.is_measurable or self._poses.add(first.scan, scan, pair)) and colours:
             clouds = [transform(each.scan.world_from_sensor, each.points) for each in (first, second)]
             points = np.stack([cloud[: min(map(len, clouds))] for cloud in clouds], 1).reshape(-1, 3)
             before, after = _details(first.scan), _details(scan)
@@ -127,7 +128,8 @@ class QualityMonitor:
             return
         self._leaps += 1
         if (first := _sampled(self._last)) and (second := _sampled(scan)):
-            self._poses.add_leap(self._last, scan, ScanPair(first.points, second.points), invert(last) @ steady)
+            if (pair := ScanPair(first.points, second.points)).is_measurable:
+                self._poses.add_leap(self._last, scan, pair, invert(last) @ steady)
             self._record()
 
     def _compare_views(self, before: float) -> None:
@@ -143,12 +145,18 @@ class QualityMonitor:
             self._record()
 
     def _record(self) -> None:
-        for check in filter(None, [self._poses.result(), *(camera.result() for camera in self._cameras.values())]):
-            self._ledger.record(check)
+        if poses := self._poses.result():
+            self._ledger.record(poses)
+        blamed = (poses and poses.level == "bad") or self._ledger.faults.keys() & {"odometry", "poses", "units"}
+        for camera in self._cameras.values():
+            check = camera.result()
+            self._ledger.record(Check(check.name, "good", "Not checked, as the poses are wrong.") if blamed else check)
         if self._scans:
             share = self._moving / self._scans
             advice = "Unless the place was that crowded, the poses are wrong. Try --set input.poses=none."
-            self._ledger.record(graded("Motion", 1 - share, (0.5, 0.2), f"{share:.0%} of the points move.", advice, "poses"))
+            self._ledger.record(
+                graded("Motion", 1 - share, (0.5, 0.2), f"{share:.0%} of the points move.", advice, "poses")
+            )
 
 
 def _sampled(scan: Scan) -> _Sample | None:

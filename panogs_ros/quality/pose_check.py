@@ -16,7 +16,7 @@ _SLACK, _DRIFT = 0.5, 0.1  # Poses may be off by so many cells, or by this share
 _APART = 0.2  # Scans of which a smaller share fits do not show the same place.
 _OVERLAP = np.radians(25), 15  # After a longer turn, or so many cells, even right scans may not.
 _SCALE = 0.08  # Poses may be so much too long or too short.
-_GAIN = 0.03  # the share of all probes that undoing a mistake must add to the fit
+_GAIN = 0.02  # the share of all probes that undoing a mistake must add to the fit
 _TEAR = 1.5  # cells; a smaller jump only thickens surfaces
 _SHIFTS = (-10, -5, 5, 10)  # cells along the way, from which ICP starts too
 _OWN_POSES = "Or let the scans give the poses, with --set input.poses=none."
@@ -24,7 +24,7 @@ _MISTAKES = {  # the cause, the finding and the advice
     "w first": (
         "quaternion_order",
         "The scans fit if the poses' quaternions are read with w first.",
-        f"Write each pose as time x y z qx qy qz qw, with w last. {_OWN_POSES}",
+        f"Put the line `# time x y z qw qx qy qz` at the top of the pose file. {_OWN_POSES}",
     ),
     "inverted": (
         "poses",
@@ -39,7 +39,7 @@ _MISTAKES = {  # the cause, the finding and the advice
     "scale": (
         "pose_scale",
         "The poses are out of scale: they move {scale:.3g} times as far as the scans do.",
-        f"Both must be in metres, so check the wheel radius, and the units of poses and ranges. {_OWN_POSES}",
+        f"Both must be in metres, so check the wheel radius, the poses' unit and input.range_scale. {_OWN_POSES}",
     ),
     "jump": ("poses", "The poses jump at scan {scan}, so the map is torn there.", f"Mend the poses. {_OWN_POSES}"),
     "unknown": ("poses", "", f"Check that the poses are of this recording, frame and clock. {_OWN_POSES}"),
@@ -74,12 +74,11 @@ class PoseCheck:
         self._outcomes.append(outcome)
         return not outcome.mistake
 
-    def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> bool:
-        """Measures neighbours whose poses depart from the `steady` motion, and says whether the sensor really did."""
+    def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> None:
+        """Measures neighbours whose poses depart from the `steady` motion. It is a jump unless the scans do too."""
         given, shown = self._register(first, second, pair, steady)
-        if torn := shown.beats(given) and _contradicts(pair, given, shown, _TEAR):
+        if pair.beats(shown, given) and _contradicts(pair, given, shown, _TEAR):
             self._tears.append(_Outcome(second.frame.name, "jump" if _has_poses(second) else "odometry"))
-        return not torn
 
     def result(self) -> Check | None:
         if not self._outcomes:
@@ -139,7 +138,7 @@ def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells
     if given.fit < _APART and shown.fit < 2 * _APART:
         return radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell
     slack = max(cells * pair.cell, _DRIFT * shown.way)
-    return shown.beats(given) and pair.gap(given.first_from_second, shown.first_from_second) > slack
+    return pair.beats(shown, given) and pair.gap(given.first_from_second, shown.first_from_second) > slack
 
 
 def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, shown: Registration) -> _Outcome:
@@ -152,11 +151,11 @@ def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, sho
     candidates, scale = _misreadings(first, second), given.way / max(shown.way, 1e-9)
     if shown.way > _SLACK * pair.cell and scale > 1e-4:
         candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] / scale)))
-    gains = {"any": shown.fit - given.fit}
+    gains = {"any": pair.gain(shown, given)}
     for key, mended in candidates:
-        gains[key] = max(gains.get(key, -1), pair.at(mended).fit - given.fit)
+        gains[key] = max(gains.get(key, -1), pair.gain(pair.at(mended), given))
     gap, mistake = min((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates)
-    explained = shown.beats(given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
+    explained = pair.beats(shown, given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
     return _Outcome(name, (mistake if explained else "unknown") * wrong, scale, gains)
 
 

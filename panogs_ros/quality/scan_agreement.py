@@ -10,9 +10,10 @@ from scipy.spatial import cKDTree
 from panogs_ros.geometry import invert, transform
 from panogs_ros.sensing.registration import usable
 
-_POINTS, _PROBES = 10_000, 400  # of a scan: for its surfaces, and to lay on the other scan's surfaces
+_POINTS, _PROBES = 10_000, 600  # of a scan: for its surfaces, and to lay on the other scan's surfaces
 _CELLS = 25  # in the median range of a scan, so a cell is about 0.4 m in a street and 7 cm in a room
 _ON_SURFACE, _NEARBY = 0.25, 2.0  # cells: from a surface's plane, and from its nearest point
+_GRAZING = 0.15  # the sine of the angle between a ray and its surface
 
 
 def sample(points: np.ndarray) -> np.ndarray:
@@ -39,11 +40,6 @@ class Registration:
     def way(self) -> float:
         return float(np.linalg.norm(self.first_from_second[:3, 3]))
 
-    def beats(self, other: "Registration") -> bool:
-        """Whether it fits clearly better. Along a tunnel or in an open field, no motion beats another."""
-        gained, lost = np.sum(self.fits & ~other.fits), np.sum(~self.fits & other.fits)
-        return bool(gained - lost > 3.5 * np.sqrt(gained + lost) and self.fit > 0.3)  # a sign test
-
 
 class ScanPair:
     """The surfaces of one scan, and probes from a later one. Each takes the [N, 3] points that `sample` gives."""
@@ -52,8 +48,13 @@ class ScanPair:
         self.cell = cell_size(first)
         self._surfaces, self._icp_tree = small_gicp.preprocess_points(first, self.cell)
         self._normals, self._tree = self._surfaces.normals()[:, :3], cKDTree(self._surfaces.points()[:, :3])
-        self._probes = _probes(small_gicp.preprocess_points(second[: _POINTS // 2], self.cell)[0])
+        self._probes, self._facing = _probes(small_gicp.preprocess_points(second[: _POINTS // 2], self.cell)[0])
         self._source = small_gicp.PointCloud(self._probes)
+
+    @property
+    def is_measurable(self) -> bool:
+        """False if the scans show next to no surfaces, as those of a single ring do."""
+        return min(len(self._probes), self._tree.n) >= _PROBES // 10
 
     def at(self, first_from_second: np.ndarray) -> Registration:
         """How well the scans fit if the sensor moved so."""
@@ -67,9 +68,32 @@ class ScanPair:
         """The best fit that point-to-plane ICP reaches from any of the guesses."""
         return max((self.at(self._icp(guess)) for guess in guesses), key=lambda found: found.fit)
 
+    def gain(self, one: Registration, other: Registration) -> float:
+        """The share of the probes by which `one` fits better."""
+        gained, lost = self._changes(one, other)
+        return (gained - lost) / len(self._probes)
+
+    def beats(self, one: Registration, other: Registration) -> bool:
+        """Whether `one` fits clearly better, by a sign test. Along a tunnel or in an open field, none does."""
+        gained, lost = self._changes(one, other)
+        return gained - lost > 3.5 * (gained + lost) ** 0.5 and one.fit > 0.3
+
     def gap(self, one: np.ndarray, other: np.ndarray) -> float:
         """The median distance between the probes' places under two motions."""
-        return float(np.median(np.linalg.norm(transform(invert(one) @ other, self._probes) - self._probes, axis=1)))
+        return float(np.median(np.linalg.norm(self._shifts(one, other), axis=1)))
+
+    def _shifts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return transform(invert(one) @ other, self._probes) - self._probes
+
+    def _changes(self, one: Registration, other: Registration) -> tuple[int, int]:
+        """How many probes fit under the first motion alone, and under the second alone.
+
+        A probe that slides along its surface does not count. A sparse LiDAR draws the same rings wherever it is, and
+        they would fit best if it stood still.
+        """
+        shifts = self._shifts(one.first_from_second, other.first_from_second)
+        across = np.abs((shifts * self._facing).sum(1)) > 0.5 * np.linalg.norm(shifts, axis=1)
+        return int(np.sum(across & one.fits & ~other.fits)), int(np.sum(across & other.fits & ~one.fits))
 
     def _icp(self, pose: np.ndarray) -> np.ndarray:
         for cells in (4, 1):
@@ -86,11 +110,19 @@ class ScanPair:
         return pose
 
 
-def _probes(cloud: small_gicp.PointCloud) -> np.ndarray:
-    """Points that face each of three ways, in equal numbers. Ground and long walls alone would fit at any speed."""
+def _probes(cloud: small_gicp.PointCloud) -> tuple[np.ndarray, np.ndarray]:
+    """Points and their normals, as many for each of three ways that they face. Ground alone fits at any speed."""
     order = np.random.default_rng(0).permutation(cloud.size())
     points, normals = cloud.points()[order, :3], cloud.normals()[order, :3]
-    near = np.linalg.norm(points, axis=1) < 2 * _CELLS * cell_size(points)  # Far returns are too sparse.
-    points, normals = points[near], normals[near]
+    ranges = np.linalg.norm(points, axis=1)
+    # Far returns are too sparse. One ring of a LiDAR has no true normal: it is a line, or lies in its beam's plane.
+    kept = (ranges < 2 * np.median(ranges)) & (np.abs((points * normals).sum(1)) > _GRAZING * ranges)
+    kept = np.flatnonzero(kept)[: 3 * _PROBES]
+    patches = points[cKDTree(points).query(points[kept], range(1, min(8, len(points)) + 1))[1]]
+    patches -= patches.mean(1, keepdims=True)
+    spreads = np.linalg.eigvalsh(patches.transpose(0, 2, 1) @ patches)
+    kept = kept[spreads[:, 1] > 0.1 * spreads[:, 2]]
+    points, normals = points[kept], normals[kept]
     facing = np.abs(normals @ np.linalg.eigh(normals.T @ normals)[1]).argmax(1)
-    return np.concatenate([points[facing == way][: _PROBES // 3] for way in range(3)])
+    chosen = np.concatenate([np.flatnonzero(facing == way)[: _PROBES // 3] for way in range(3)])
+    return points[chosen], normals[chosen]

@@ -62,8 +62,9 @@ def _losses(run: Mapping[str, Any]) -> Iterator[Check]:
     """How much of the input was dropped. A map that was saved from Python has no counts."""
     for kind, doubtful in (("scan", 0.8), ("image", 0.5)):  # Neighbours overlap, so a few losses do not show in a map.
         reasons = {why: count for why, count in run.get("dropped", {}).items() if why.startswith(f"{kind}:")}
+        unplaced = reasons.pop("scan: not localised", 0)  # The node waited for a pose in a loaded map.
         lost = sum(reasons.values())
-        if total := max(run.get("counts", {}).get(f"{kind}s read", 0), lost):
+        if total := max(run.get("counts", {}).get(f"{kind}s read", 0) - unplaced, lost):
             reason = max(reasons, key=reasons.__getitem__, default="").partition(": ")[2]
             finding, advice = f"{lost:,} of {total:,} {kind}s were dropped.", f"The most common reason is: {reason}."
             cause = "poses" if reason == "no pose" else "calibration" if reason == "no calibration" else f"{kind}s"

@@ -13,4 +13,6 @@ def check_map(totals: dict[str, int]) -> Iterator[Check]:
     finding = f"The 2D models saw {seen:.0%} of the points directly."
     yield graded("Coverage", seen, (0.03, 0.01), finding, advice, "coverage")
     finding = f"{labelled:.0%} of the points have a class, and there are {totals['instances']:,} instances."
-    yield graded("Labels", labelled, (0.01, 0), finding, "Try `panogs relabel` with classes that are in the scene.", "classes")
+    yield graded(
+        "Labels", labelled, (0.01, 0), finding, "Try `panogs relabel` with classes that are in the scene.", "classes"
+    )
