@@ -41,7 +41,7 @@ def test_colour_and_depth_are_those_that_the_sensors_gave(draw):
     points = transform(image.camera_from_sensor @ invert(truth.world_from_sensor), truth.points[~truth.moving])
     places, inside = image.camera.project(points)
     u, v = (places[inside] + 0.5).astype(int).T
-    assert np.median(abs(metres[v, u] / points[inside, 2] - 1)) < 0.15
+    assert np.median(abs(metres[v, u] / points[inside, 2] - 1)) < 0.08
 
 
 def test_each_layer_is_its_own_picture(draw):
