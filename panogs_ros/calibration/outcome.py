@@ -10,7 +10,8 @@ import numpy as np
 from panogs_ros.errors import InputError
 from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
 from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.overlay import save_picture, stack_panels
+from panogs_ros.sensing.overlay import stack_panels
+from panogs_ros.sensing.picture_files import save_picture
 
 Evidence = TypeVar("Evidence")
 

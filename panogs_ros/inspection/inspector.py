@@ -17,7 +17,8 @@ from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
 from panogs_ros.sensing.lens import Lens
 from panogs_ros.sensing.messages import SECOND
 from panogs_ros.sensing.mount_check import check_mounts
-from panogs_ros.sensing.overlay import overlay_frame, save_picture
+from panogs_ros.sensing.overlay import overlay_frame
+from panogs_ros.sensing.picture_files import save_picture
 from panogs_ros.sources import Source, doubt_units, find_source
 from panogs_ros.sources.bag import BagSource
 from panogs_ros.sources.bag_clocks import guess_clocks, settle_clocks
@@ -44,7 +45,7 @@ def inspect(
         source = find_source(paths, settings)
     except InputError as error:
         with suppress(InputError):  # Bags from which nothing can be chosen are still worth listing.
-            found.topics = _streams(Recording(paths))
+            found.topics = _streams(Recording(paths, settings.rate))
         if not found.topics:
             raise
         found.lacking = [str(error)]

@@ -198,7 +198,7 @@ def _from_kalibr(camera: _KalibrCamera, name: str, previous: str, origin: str) -
 def _from_kitti(path: Path) -> CameraCalibration:
     if path.is_dir() and (path / "calib.txt").exists():
         path /= "calib.txt"
-    if path.is_dir() or "_to_" in path.name:
+    if path.is_dir() or path.name in ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt"):
         projection, rectified_from_lidar = kitti.raw_calibration(path if path.is_dir() else path.parent)
     else:
         projection, rectified_from_lidar = kitti.odometry_calibration(path)

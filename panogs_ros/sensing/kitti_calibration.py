@@ -11,9 +11,17 @@ from panogs_ros.sensing.pose_files import numbers, read_rows
 
 def odometry_calibration(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """The [3, 4] projection of rectified camera 0's frame into the left colour image, and rectified_from_lidar."""
-    fix = "Use the calib.txt of KITTI's data_odometry_calib.zip; the one beside the images lacks Tr."
-    projection, extrinsic = _matrices(file, fix, P2=(3, 4), Tr=(3, 4))
-    return projection, rigid(extrinsic[:, :3], extrinsic[:, 3])
+    fix = (
+        "For KITTI's own sequences, use the calib.txt of data_odometry_calib.zip; the one beside the images lacks Tr. "
+        "For another rig, give its calibration with --set input.calibration=FILE."
+    )
+    keys = _lines(file, fix)
+    # The object and the tracking layouts have names of their own, and give the rectification apart.
+    mount = next((key for key in ("Tr_velo_to_cam", "Tr_velo_cam") if key.lower() in keys), "Tr")
+    shapes = {"P2": (3, 4), mount: (3, 4)} | {key: (3, 3) for key in ("R0_rect", "R_rect") if key.lower() in keys}
+    projection, extrinsic, *rectify = _matrices(file, fix, **shapes)
+    rectified_from_camera = rigid(rectify[0]) if rectify and mount != "Tr" else np.eye(4)
+    return projection, rectified_from_camera @ rigid(extrinsic[:, :3], extrinsic[:, 3])
 
 
 def raw_calibration(folder: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +36,14 @@ def camera_from_rectified(projection: np.ndarray) -> np.ndarray:
     return rigid(translation=np.linalg.solve(projection[:, :3], projection[:, 3]))
 
 
-def _matrices(file: Path, fix: str, **shapes: tuple[int, ...]) -> list[np.ndarray]:
+def _lines(file: Path, fix: str) -> dict[str, list[str]]:
     if not file.exists():
         raise InputError(f"{file} is missing. {fix}")
-    rows = {row[0].rstrip(":").lower(): row[1:] for row in read_rows(file)}
+    return {row[0].rstrip(":").lower(): row[1:] for row in read_rows(file)}
+
+
+def _matrices(file: Path, fix: str, **shapes: tuple[int, ...]) -> list[np.ndarray]:
+    rows = _lines(file, fix)
     for key, shape in shapes.items():
         if len(rows.get(key.lower(), ())) != np.prod(shape):
             raise InputError(f"{file} has no {key} line of {np.prod(shape)} numbers. {fix}")

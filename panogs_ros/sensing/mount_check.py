@@ -18,7 +18,8 @@ from panogs_ros.geometry import invert, transform
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR as OPTICAL_FROM_LINK
 from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
-from panogs_ros.sensing.overlay import draw_overlay, save_picture, stack_panels
+from panogs_ros.sensing.overlay import draw_overlay, stack_panels
+from panogs_ros.sensing.picture_files import save_picture
 
 POINTS = 12_000
 SPACING = np.radians(3)  # between the points of a pair: wide enough for a rough calibration to agree too

@@ -1,11 +1,9 @@
 """Range points drawn on a camera's image: the picture by which a calibration is judged."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
-import PIL.Image
 
 from panogs_ros.geometry import invert, transform
 from panogs_ros.sensing.camera import Camera
@@ -51,7 +49,3 @@ def stack_panels(panels: Sequence[np.ndarray], captions: Sequence[str]) -> np.nd
         cv2.putText(bar, caption, (4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA)
         rows += [bar, np.pad(panel, ((0, 0), (0, width - panel.shape[1]), (0, 0)))]
     return np.vstack(rows)
-
-
-def save_picture(path: Path, pixels: np.ndarray) -> None:
-    PIL.Image.fromarray(pixels).save(path, "PNG", compress_level=1)

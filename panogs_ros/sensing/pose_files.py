@@ -44,6 +44,19 @@ def nanoseconds(seconds: str) -> int:
     return round(Decimal(seconds) * 10**9)
 
 
+def read_times(path: Path) -> list[int]:
+    """Nanoseconds, from a file with a number or a date and time on each line."""
+    try:
+        rows = read_rows(path)
+        if rows and not _NUMBER.fullmatch(rows[0][0]):
+            return [np.datetime64("T".join(row), "ns").item() for row in rows]
+        times = [Decimal(*row) for row in rows]
+        digits = _subsecond_digits(float(max(times, default=0)))
+        return [round(time.scaleb(9 - digits)) for time in times]
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise InputError(f"{path} has a line that is no time. Restore it, or delete it to assume 10 Hz.") from error
+
+
 def read_poses(path: Path) -> Trajectory | np.ndarray:
     """A TUM file, or a table whose header names its columns, as a Trajectory.
 
@@ -87,14 +100,18 @@ def _pose_rows(path: Path) -> list[list[str]]:
         raise InputError(f"{path} has a line with fewer values than its header names. Mend or delete that line.")
     table = [[row[named[name]] for name in POSE_COLUMNS] for row in rows]
     times = numbers([row[:1] for row in table], path)
-    # Seconds since 1970 have ten digits. Milli-, micro- and nanoseconds have three, six or nine more.
-    digits = next((more for more in (0, 3, 6) if np.nanmax(times, initial=0) < 9e9 * 10**more), 9)
+    digits = _subsecond_digits(np.nanmax(times, initial=0))
     if unit := re.search(r"(?:time|stamp|\bt)[ _\[(]+(ms|us|ns)\b", " ".join(lines[:first]).lower()):
         digits = {"ms": 3, "us": 6, "ns": 9}[unit[1]]
     fractions = numbers([[row[named["nanoseconds"]]] for row in rows], path) if "nanoseconds" in named else 0 * times
     for row, fraction in zip(table, fractions.ravel(), strict=False):
         row[0] = str(Decimal(row[0]).scaleb(-digits) + Decimal(fraction).scaleb(-9))
     return table
+
+
+def _subsecond_digits(time: float) -> int:
+    """Seconds since 1970 have ten digits. Milli-, micro- and nanoseconds have three, six or nine more."""
+    return next((more for more in (0, 3, 6) if time < 9e9 * 10**more), 9)
 
 
 def _cells(line: str) -> list[str]:

@@ -8,6 +8,7 @@ from panogs_ros.config.documents import suggest
 from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 from panogs_ros.sensing.calibration_files import CameraCalibration, given_calibrations, names_topic
+from panogs_ros.sensing.conversion_advice import advice_for_topics
 
 CLOUD, PACKETS = "sensor_msgs/msg/PointCloud2", "velodyne_msgs/msg/VelodyneScan"
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -45,7 +46,7 @@ class Topics:
         if not self.cameras:
             raise InputError(
                 f"There are scans on {self.scans} but no camera, and labels come from images. "
-                "Record an Image or CompressedImage topic too, or add the camera's bag to the inputs."
+                "Record an image topic too, or add the camera's bag or a folder of images to the inputs."
             )
 
 
@@ -87,6 +88,8 @@ def _choose_scans(
     # A depth camera's own cloud holds nothing that its depth image lacks.
     lidars = [topic for topic in clouds if LIDARS.search(topic.lower()) or not re.search("depth|cam|zed|rgb", topic)]
     aligned = [topic for topic in depths if is_registered(topic)]
+    if not (clouds or packets or depths) and (advice := advice_for_topics(listing)):
+        raise InputError(advice)
     candidates = lidars or packets or aligned or depths or clouds
     if not candidates:
         raise InputError(

@@ -1,7 +1,8 @@
-"""Bags as a source of frames."""
+"""Bags, pcaps and plain folders as a source of frames."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from panogs_ros.config.input import InputSettings
@@ -11,6 +12,7 @@ from panogs_ros.sensing.frame import Frame
 from panogs_ros.sources.bag_clocks import SHARED, settle_clocks
 from panogs_ros.sources.bag_playback import Playback
 from panogs_ros.sources.bag_survey import Survey
+from panogs_ros.sources.plain_folder import with_own_files
 from panogs_ros.sources.recording import Recording
 from panogs_ros.sources.source import Source
 
@@ -21,7 +23,9 @@ class BagSource(Source):
     def __init__(
         self, paths: Sequence[Path], settings: InputSettings, calibrations: Sequence[CameraCalibration] = ()
     ) -> None:
-        self.survey = Survey(Recording(paths), settings, calibrations)
+        recording = Recording(paths, settings.rate)
+        settings = with_own_files(settings, [folder.path for folder in recording.folders])
+        self.survey = Survey(recording, settings, calibrations)
         self.topics, self.ledger = self.survey.topics, self.survey.ledger
         self.ledger.chosen["input"] = ", ".join(map(str, paths))
         self._playback: Playback | None = None
@@ -57,7 +61,10 @@ class BagSource(Source):
 
     def __iter__(self) -> Iterator[Frame]:
         self.ledger.counts, self.ledger.dropped = Counter(), Counter()
-        yield from self.prepare().frames(self.ledger, self.survey.settings.stride)
+        files = self.survey.recording.streams.get(self.topics.scans)
+        names = dict(zip(files.stamps, files.files, strict=True)) if files else {}
+        for frame in self.prepare().frames(self.ledger, self.survey.settings.stride):
+            yield replace(frame, name=names[frame.stamp].stem) if frame.stamp in names else frame
         self.survey.report_damage()
 
     def _refuse(self) -> None:

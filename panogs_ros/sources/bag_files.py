@@ -1,4 +1,4 @@
-"""One bag of any form: a ROS 1 file, a ROS 2 folder, or a bare .db3 or .mcap."""
+"""One bag of any form: a ROS 1 file, a ROS 2 folder, a bare .db3 or .mcap, or a Velodyne's pcap."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -15,13 +15,22 @@ from rosbags.typesys.store import Typestore
 from panogs_ros.config.documents import read_yaml
 from panogs_ros.errors import InputError
 from panogs_ros.sources.bag_mcap import McapFile
+from panogs_ros.sources.bag_pcap import MAGICS, PcapFile
 from panogs_ros.sources.bag_ros1 import Ros1File
 from panogs_ros.sources.bag_sqlite import SqliteFile
-from panogs_ros.sources.bag_storage import DAMAGE, Storage, in_time_order, repair_advice, topic_name
+from panogs_ros.sources.bag_storage import (
+    DAMAGE,
+    Storage,
+    in_time_order,
+    raise_if_out_of_memory,
+    repair_advice,
+    topic_name,
+)
 
 KINDS: dict[bytes, Callable[[Path], Storage]] = {b"#ROS": Ros1File, b"\x89MCA": McapFile, b"SQLi": SqliteFile}
+KINDS |= dict.fromkeys(MAGICS, PcapFile)
 ZSTD = b"\x28\xb5\x2f\xfd"
-ENDINGS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd", ".bag", ".bag.active")
+ENDINGS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd", ".bag", ".bag.active", ".pcap", ".pcapng")
 
 
 @cache
@@ -46,7 +55,8 @@ class Record:
         """In ROS 2's form, with its arrays not copied; None if it is corrupt."""
         try:
             return typestore().deserialize_cdr(self._cdr(), self.msgtype)
-        except DAMAGE:
+        except DAMAGE as error:
+            raise_if_out_of_memory(error)
             return None
 
     def _cdr(self) -> bytes | memoryview:
@@ -107,11 +117,12 @@ class Bag:
                     try:
                         zstandard.ZstdDecompressor().copy_stream(stream, target)
                     except zstandard.ZstdError as error:
+                        raise_if_out_of_memory(error)
                         raise InputError(f"{file} cannot be unpacked ({error}). Copy it again.") from error
                 return self._open(plain)
         if magic not in KINDS and file == self.path:
             raise InputError(
-                f"{file} is no bag. Give a .bag, .db3 or .mcap file, a ROS 2 bag's folder or a data set's."
+                f"{file} is no bag. Give a .bag, .db3, .mcap or .pcap file, a ROS 2 bag's folder or a data set's."
             )
         return KINDS[magic](file) if magic in KINDS else None
 
@@ -142,6 +153,6 @@ def open_bag(path: Path) -> Bag:
     if not files or any(file.is_dir() for file in files):
         raise InputError(
             f"{path} is neither a bag nor the folder of one sequence of KITTI, ScanNet, Replica, TUM or USCILab3D. "
-            "Give the folder that holds the .db3 or .mcap files, or the scans."
+            "Give the folder that holds the .db3 or .mcap files, or numbered scans (.pcd, .ply, .bin, .npy) and images."
         )
     return Bag(path, files)

@@ -12,12 +12,14 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
 from mcap.stream_reader import MAGIC_SIZE, breakup_chunk
+from zstandard import frame_content_size
 
 from panogs_ros.sources.bag_storage import Chunk, ChunkedFile, Entry
 
 PREFIX = struct.Struct("<BQ")  # of every record: its opcode and length
 MESSAGE_HEAD = 22  # bytes before a message's data
 LOOSE_BYTES = 2**20  # of records outside any chunk, read together
+MOST_SHRUNK = 2**15  # zstd's best ratio: four bytes for a block of 128 KiB
 
 
 class McapFile(ChunkedFile):
@@ -74,7 +76,7 @@ class McapFile(ChunkedFile):
         found, data = list[records.McapRecord](), ReadDataStream(stream)
         for opcode, _, length in _records(stream, chunk.position, chunk.position + chunk.size):
             if opcode == Opcode.CHUNK:
-                found += breakup_chunk(records.Chunk.read(data), validate_crc=True)
+                found += breakup_chunk(_plausible(records.Chunk.read(data)), validate_crc=True)
             elif opcode == Opcode.MESSAGE:
                 found.append(records.Message.read(data, length))
             elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
@@ -91,6 +93,15 @@ class McapFile(ChunkedFile):
             elif isinstance(record, records.Channel) and record.id not in self.topics:
                 self.declare(record.id, record.topic, self._schemas.get(record.schema_id, ""))
                 self.ros1 |= record.message_encoding == "ros1"
+
+
+def _plausible(chunk: records.Chunk) -> records.Chunk:
+    """zstandard allocates the size that a chunk states, so a damaged size would look like a lack of memory."""
+    if chunk.compression == "zstd":
+        stated = frame_content_size(chunk.data)
+        if stated not in (-1, chunk.uncompressed_size) or chunk.uncompressed_size > MOST_SHRUNK * len(chunk.data):
+            raise McapError("damaged chunk size")
+    return chunk
 
 
 def _records(stream: BinaryIO, position: int, end: int) -> Iterator[tuple[int, int, int]]:

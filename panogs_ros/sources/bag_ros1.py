@@ -50,7 +50,11 @@ class Ros1File(ChunkedFile):
     def messages(self, stream: BinaryIO, chunk: Chunk) -> list[tuple[int, int, bytes]]:
         packed = self._reader(stream, chunk.position).read_chunk()
         stream.seek(packed.datapos)
-        data = packed.decompressor(read_bytes(stream, packed.datasize))
+        data = read_bytes(stream, packed.datasize)
+        try:
+            data = packed.decompressor(data)
+        except OSError as error:  # bz2's word for damaged data
+            raise ReaderError(str(error)) from error
         records, messages = BytesIO(data), []
         while (position := records.tell()) < len(data):
             header = Header.read(records)

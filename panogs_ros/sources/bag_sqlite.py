@@ -1,5 +1,7 @@
 """ROS 2's .db3 files."""
 
+import errno
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from panogs_ros.errors import InputError
-from panogs_ros.sources.bag_storage import DAMAGE, END_OF_TIME, Row, repair_advice, topic_name, type_name
+from panogs_ros.sources.bag_storage import DAMAGE, END_OF_TIME, BoundedReader, Row, repair_advice, topic_name, type_name
 
 LONGEST_HOLE = 5000  # rows that may be lost in one place
 
@@ -28,6 +30,7 @@ class SqliteFile:
             query("PRAGMA writable_schema = ON")  # lets a file open that is shorter than its header says
             listed = query("SELECT id, name, type FROM topics").fetchall()
         except sqlite3.DatabaseError as error:
+            self._raise_if_unreadable(error)
             raise InputError(f"{path} cannot be read ({error}). {repair_advice(path)}") from error
         self._topics = {number: topic_name(name) for number, name, _ in listed}
         self.types = {topic_name(name): type_name(kind) for _, name, kind in listed}
@@ -35,7 +38,8 @@ class SqliteFile:
             first, last = (query(f"SELECT {end}(timestamp) FROM messages").fetchone()[0] for end in ("min", "max"))
             query("SELECT length(data) FROM messages ORDER BY id DESC LIMIT 1").fetchall()
             self.span = (END_OF_TIME, 0) if first is None else (first, last)
-        except sqlite3.DatabaseError:
+        except sqlite3.DatabaseError as error:
+            self._raise_if_unreadable(error)
             self.damaged = True
             stamps = [received for _, received in self.arrivals()]
             self.span = min(stamps, default=END_OF_TIME), max(stamps, default=0)
@@ -93,5 +97,15 @@ class SqliteFile:
     def _watched(self) -> Iterator[None]:
         try:
             yield
-        except DAMAGE:
+        except DAMAGE as error:
+            self._raise_if_unreadable(error)
             self.damaged = True
+
+    def _raise_if_unreadable(self, error: Exception) -> None:
+        """Raises OSError if the fault is the disk's. SQLite calls some read errors corruption, so the file is tried."""
+        if re.search("disk I/O error|unable to open|is locked", str(error)):
+            raise OSError(errno.EIO, str(error), str(self.path)) from error
+        if not self.damaged:
+            with BoundedReader(self.path) as stream:
+                while stream.read(2**20):
+                    pass

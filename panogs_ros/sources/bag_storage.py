@@ -1,6 +1,8 @@
 """What the three kinds of bag file have in common."""
 
 import heapq
+import os
+import re
 import shlex
 import sqlite3
 import struct
@@ -8,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from io import BufferedReader, FileIO
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
@@ -20,11 +23,38 @@ from zstandard import ZstdError
 Row = tuple[str, int, bytes]  # topic, record time, serialised message
 Entry = tuple[int, int]  # channel, record time
 END_OF_TIME = 2**63 - 1
-# What the libraries and their decompressors raise on reaching a broken part of a file.
+# What the libraries and their decompressors raise on reaching a broken part of a file. OSError and MemoryError are
+# faults of the computer, and must stop the run: the file is whole, and a later run can read it.
 DAMAGE: tuple[type[Exception], ...] = (
-    *(McapError, rosbag1.ReaderError, SerdeError, sqlite3.DatabaseError, ZstdError, struct.error, EOFError, OSError),
-    *(RuntimeError, ValueError, LookupError, AssertionError, OverflowError, MemoryError),
+    *(McapError, rosbag1.ReaderError, SerdeError, sqlite3.DatabaseError, ZstdError, struct.error, EOFError),
+    *(RuntimeError, ValueError, LookupError, AssertionError, OverflowError),
 )
+
+
+class BoundedReader(BufferedReader):
+    """Never reads or seeks past the file's end, so that a damaged length is not taken for a lack of memory."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(FileIO(path))
+        self._size = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return super().read(None if size is None or size < 0 else min(size, self._size))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.name)) from error  # It did not name the file.
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0 if whence == os.SEEK_SET else self.tell() if whence == os.SEEK_CUR else self._size)
+        if position < 0:
+            raise EOFError("the file is shorter than its footer")
+        return super().seek(min(position, self._size))
+
+
+def raise_if_out_of_memory(error: BaseException) -> None:
+    """rosbags, zstandard and lz4 report a failed allocation as an error of their own, which is no damage."""
+    if isinstance(error.__cause__, MemoryError) or re.search("Allocation error|allocation_failed", str(error)):
+        raise MemoryError("There is not enough memory to read the bag.") from error
 
 
 class Storage(Protocol):
@@ -61,7 +91,7 @@ class ChunkedFile(ABC):
         self.path = path
         self.types: dict[str, str] = {}
         self.topics: dict[int, str] = {}  # by channel
-        with path.open("rb") as stream:
+        with BoundedReader(path) as stream:
             try:
                 chunks, counts = self.listed(stream)
             except DAMAGE:
@@ -103,7 +133,7 @@ class ChunkedFile(ABC):
         return in_time_order((chunk.start, read(chunk)) for chunk in chunks)
 
     def arrivals(self) -> Iterator[tuple[str, int]]:
-        with self.path.open("rb") as stream:
+        with BoundedReader(self.path) as stream:
             for chunk in self._chunks:
                 entries = self.entries(stream, chunk) or [message[:2] for message in _contents(self, chunk)]
                 yield from ((self.topics[channel], time) for channel, time in entries if channel in self.topics)
@@ -134,10 +164,11 @@ class ChunkedFile(ABC):
 @lru_cache(maxsize=16)  # A survey reads the first chunks many times.
 def _contents(file: ChunkedFile, chunk: Chunk) -> list[tuple[int, int, bytes]]:
     """The messages of a broken chunk come empty, so that they are counted and the later scans keep their numbers."""
-    with file.path.open("rb") as stream:
+    with BoundedReader(file.path) as stream:
         try:
             messages = file.messages(stream, chunk)
-        except DAMAGE:
+        except DAMAGE as error:
+            raise_if_out_of_memory(error)
             file.damaged = True
             messages = [(*entry, b"") for entry in file.entries(stream, chunk)]
     return sorted(messages, key=itemgetter(1))
@@ -175,6 +206,6 @@ def type_name(name: str) -> str:
 def repair_advice(path: Path) -> str:
     name = shlex.quote(str(path))
     commands = {".db3": f"sqlite3 {name} .recover | sqlite3 mended.db3", ".mcap": f"mcap recover {name} -o mended.mcap"}
-    if path.suffix == ".zstd":
+    if path.suffix in (".zstd", ".pcap", ".pcapng"):
         return "Copy it again."
     return f"Try to repair it with `{commands.get(path.suffix, f'rosbag reindex {name}')}`."

@@ -25,11 +25,13 @@ from panogs_ros.sensing.rig import UncalibratedError
 from panogs_ros.sensing.scan_merger import WINDOW, Part, ScanMerger
 from panogs_ros.sensing.topics import TF, choose_topics
 from panogs_ros.sources.bag_files import Record
+from panogs_ros.sources.file_streams import DEFAULT_RATE
 from panogs_ros.sources.recording import Recording
 
 TRIES = 20  # messages read in search of a good one
 LATENCY = SECOND // 2  # the most that drivers and transport put between two sensors of one clock
 PATIENCE = 2.0  # seconds; a file can wait longer than a robot
+OTHER_RATE = 1.15  # times as long; the nearest usual rates are 25 and 30 Hz, or 10 and 12 Hz
 
 
 class QuietLedger(Ledger):
@@ -75,6 +77,7 @@ class Survey:
         self.lenses: dict[str, Lens] = {}
         for topic in self.ends:
             self._check(topic)
+        self._check_assumed_times()
 
     def obstacles(self) -> list[str]:
         """The faults that forbid mapping. A rig can do without a camera that is uncalibrated and was not asked for."""
@@ -208,6 +211,19 @@ class Survey:
         records = self.recording.records([*moving, *self.topics.poses], start - SECOND)
         for record in takewhile(lambda record: record.received <= start + START_PATIENCE, records):
             assembler.push(record.topic, record.message(), record.received)
+
+    def _check_assumed_times(self) -> None:
+        """Numbered files are taken to come at one rate, which is wrong if the cameras then end apart from the scans."""
+        assumed = [topic for topic, stream in self.recording.streams.items() if stream.assumed and topic in self.ends]
+        if assumed and not self.settings.rate:
+            self.ledger.chosen["times"] = f"assumed, {DEFAULT_RATE:g} frame numbers a second"
+            seconds = {topic: (ends.last - ends.first) / SECOND for topic, ends in self.ends.items()}
+            if max(seconds.values()) > OTHER_RATE * min(seconds.values()) + 2 / DEFAULT_RATE:
+                self.faults["times"] = (
+                    f"The files of {' and '.join(assumed)} have no times. At {DEFAULT_RATE:g} frame numbers a second, "
+                    f"the lengths differ: {', '.join(f'{span:.1f} s of {topic}' for topic, span in seconds.items())}. "
+                    "Put a times.txt in each sensor's folder, or give the numbered files' rate with input.rate."
+                )
 
     def _check(self, topic: str) -> None:
         """Finds a topic's calibration, as of its first readable message."""

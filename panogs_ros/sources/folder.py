@@ -1,5 +1,6 @@
 """What the data sets that come as folders of files have in common."""
 
+import errno
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -37,6 +38,7 @@ class FolderSource(Source):
     def __init__(self, kind: str, path: Path, settings: InputSettings, numbers: Iterable[int]) -> None:
         self.path, self.settings, self.ledger = path, settings, Ledger({"input": f"{path} ({kind})"})
         self.numbers = sorted(number for number in numbers if number % settings.stride == 0)
+        self.given = given_calibrations(settings)
         self._poses: Track | dict[int, np.ndarray] | None = None
         if not self.numbers:
             raise InputError(f"{path} has no frame whose number is a multiple of input.stride ({settings.stride}).")
@@ -75,7 +77,10 @@ class FolderSource(Source):
 
     def assumed_stamp(self, number: int, period: int) -> int:
         """The stamp of a frame that has no time, by input.rate or else by the data set's `period` in nanoseconds."""
-        return round(number * 1e9 / self.settings.rate) if self.settings.rate else number * period
+        if self.settings.rate:
+            return round(number * 1e9 / self.settings.rate)
+        self.ledger.chosen.setdefault("times", f"assumed, {1e9 / period:.3g} frame numbers a second")
+        return number * period
 
     def _finish(self, frame: Frame) -> Frame:
         scale, own_poses = self.settings.range_scale, self._poses is not None and self.settings.poses.lower() == "auto"
@@ -86,7 +91,7 @@ class FolderSource(Source):
         self.lens, self.camera_from_sensor = lens, camera_from_sensor
         name, width, height = lens.camera.name, lens.camera.width, lens.camera.height
         self.ledger.chosen["cameras"] = name
-        for given in given_calibrations(self.settings):
+        for given in self.given:
             self.lens = given.lens.fitted(name, width, height) if given.lens else self.lens
             if given.camera_from_lidar is not None:
                 self.camera_from_sensor = given.camera_from_lidar
@@ -170,4 +175,11 @@ def read_color(file: Path | bytes, lens: Lens) -> np.ndarray:
                 raise UnreadableImageError("it differs in size from the first image")
             return lens.undistort(np.array(image.convert("RGB")))
     except (OSError, PIL.Image.DecompressionBombError) as error:
+        raise_if_disk_failed(error)
         raise UnreadableImageError(str(error)) from error
+
+
+def raise_if_disk_failed(error: Exception) -> None:
+    """One missing or damaged file costs one frame. A disk or a network share that fails must stop the run."""
+    if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT, errno.EISDIR, errno.EACCES):
+        raise error

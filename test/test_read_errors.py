@@ -1,0 +1,85 @@
+"""A disk that fails or memory that runs out is no damage to the recording, and stops the run."""
+
+import errno
+import io
+import sqlite3
+from pathlib import Path
+
+import dataset_folders as made
+import pytest
+from recordings import SCANS, drive, opened, write_mcap, write_ros1, write_ros2
+from rosbags.serde import SerdeError
+from zstandard import ZstdError
+
+from panogs_ros.sources import bag_files, bag_mcap, bag_storage
+
+
+def fail(error):
+    def failing(*arguments, **options):
+        raise error
+
+    return failing
+
+
+def assert_stops_and_recovers(source, monkeypatch, error, words=None):
+    with pytest.raises(error, match=words):
+        list(source)
+    monkeypatch.undo()
+    assert len(list(source)) == SCANS
+    assert not source.ledger.dropped
+    assert not any("damaged" in notice for notice in source.ledger.notices)
+
+
+@pytest.mark.parametrize("write", [write_mcap, write_ros1])
+def test_a_read_error_stops_the_run_and_names_the_file(write, tmp_path, monkeypatch):
+    class FailingDisk(io.FileIO):
+        readinto = fail(OSError(errno.EIO, "Input/output error"))
+
+    source = opened(write(tmp_path / "drive.bag", drive()))
+    bag_storage._contents.cache_clear()
+    monkeypatch.setattr(bag_storage, "FileIO", FailingDisk)
+    assert_stops_and_recovers(source, monkeypatch, OSError, r"Input/output error: .*drive\.bag")
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), ZstdError("decompression error: Allocation error : not enough memory")]
+)
+def test_a_lack_of_memory_for_a_chunk_stops_the_run(error, tmp_path, monkeypatch):
+    source = opened(write_mcap(tmp_path / "drive.mcap", drive()))
+    bag_storage._contents.cache_clear()
+    monkeypatch.setattr(bag_mcap, "breakup_chunk", fail(error))
+    assert_stops_and_recovers(source, monkeypatch, MemoryError)
+
+
+def test_a_lack_of_memory_for_a_message_stops_the_run(tmp_path, monkeypatch):
+    source, error = opened(write_mcap(tmp_path / "drive.mcap", drive())), SerdeError("Could not deserialize")
+    error.__cause__ = MemoryError()
+    monkeypatch.setattr(type(bag_files.typestore()), "deserialize_cdr", fail(error))
+    assert_stops_and_recovers(source, monkeypatch, MemoryError)
+
+
+@pytest.mark.parametrize("words", ["disk I/O error", "database disk image is malformed"])
+def test_a_read_error_under_sqlite_stops_the_run(words, tmp_path, monkeypatch):
+    class FailingDatabase:
+        execute = fail(sqlite3.OperationalError(words))
+
+    class FailingDisk(io.FileIO):
+        readinto = fail(OSError(errno.EIO, "Input/output error"))
+
+    source = opened(write_ros2(tmp_path / "drive", drive()))
+    monkeypatch.setattr(source.survey.recording.bags[0]._files[0], "_database", FailingDatabase())
+    monkeypatch.setattr(bag_storage, "FileIO", FailingDisk)
+    assert_stops_and_recovers(source, monkeypatch, OSError, r"drive\.db3")
+
+
+def test_a_damaged_length_asks_for_no_more_memory_than_the_file_has(tmp_path):
+    (file := tmp_path / "short").write_bytes(b"1234")
+    with bag_storage.BoundedReader(file) as stream:
+        assert (stream.read(2**62), stream.seek(2**63 + 5)) == (b"1234", 4)
+
+
+def test_a_read_error_in_a_folder_stops_the_run(tmp_path, monkeypatch):
+    source = opened(made.write_kitti(tmp_path))
+    monkeypatch.setattr(Path, "read_bytes", fail(OSError(errno.EIO, "Input/output error")))
+    with pytest.raises(OSError, match="Input/output error"):
+        list(source)
