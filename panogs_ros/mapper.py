@@ -14,6 +14,7 @@ from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
 from panogs_ros.mapping.builder import Builder, Placed
 from panogs_ros.mapping.checkpoint import Work, take_up, with_preview
 from panogs_ros.mapping.given_cloud import read_cloud
+from panogs_ros.networks.checkpoint import same_model
 from panogs_ros.panoptic.models import Models, load_models
 from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.sensing.frame import Frame, Scan
@@ -197,7 +198,7 @@ class Mapper:
 
     def _carry_on(self, start: Contents) -> Builder:
         facts = start.facts
-        if facts.encoder != self.models.encoder.name:
+        if not same_model(facts.encoder, self.models.encoder.name):
             raise InputError(f"The map was made with {facts.encoder}. Set language.encoder to that to go on with it.")
         return Builder(facts, self.config, self.models, self.ledger, start, self._shelve, self._live)
 

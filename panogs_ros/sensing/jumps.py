@@ -20,7 +20,7 @@ _UNSEEN = 0.003  # A change so small does not show in the map: 3 cm for a LiDAR.
 _SUDDEN = 0.015  # A step that is so far from the one before it is checked.
 _ROUTINE = 0.1  # the largest correction that may be only the undoing of drift
 _CATCH_UP = 0.5  # of travel, over which such a correction is taken in
-_ACCELERATION = 5.0  # m/s^2, which few robots exceed
+_SPEED, _ACCELERATION = 40.0, 5.0  # m/s and m/s^2, which few robots exceed
 _ON_SURFACE = 0.1  # cells from a surface, within which a point lies on it
 
 
@@ -95,13 +95,14 @@ class JumpFilter:
     def _true_step(self, last: _Seen, now: _Seen, given: np.ndarray, lever: float) -> np.ndarray:
         """How the sensor moved, as last_from_now. `given` is what the poses say."""
         step = given if last.odom is None or now.odom is None else np.linalg.solve(last.odom, now.odom)
-        if self._motion is None:
-            return step
         seconds = (now.stamp - last.stamp) / 1e9
-        expected, usual = self._motion.over(seconds), _SUDDEN + _ACCELERATION * seconds**2 / 2 / lever
-        if _apart(step, expected, lever) < usual:
+        if self._motion:
+            expected, metres = self._motion.over(seconds), _ACCELERATION * seconds**2 / 2
+        else:
+            expected, metres = np.eye(4), _SPEED * seconds
+        if (surprise := _apart(step, expected, lever)) < _SUDDEN + metres / lever:
             return step
-        if _apart(given, expected, lever) < usual:  # The odom frame was reset, and the localiser made up for it.
+        if _apart(given, expected, lever) < surprise / 3:  # The odom frame was reset, and the localiser made up for it.
             return given
         measured = _measured_step(last.returns, now.returns, step, expected, lever)
         return step if measured is None else measured
