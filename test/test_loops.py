@@ -168,3 +168,20 @@ def test_a_checkpoint_keeps_the_graph_as_it_was(closed):
     np.testing.assert_array_equal(ours.route.graph.distances(0), theirs.route.graph.distances(0))
     np.testing.assert_array_equal(ours.route.trajectory().poses, known.trajectory.poses)
     np.testing.assert_array_equal(resumed.odometry.correction, mapper.odometry.correction)
+
+
+@pytest.mark.parametrize("false_first", [True, False])
+def test_a_false_loop_is_outvoted(false_first):
+    """The robot drives three laps of a circle with exact odometry, and one match is 4 m off."""
+    route = Route(np.zeros(3), reach=40)
+    for row in range(91):
+        route.add(row, turn(2 * np.pi * row / 30, (0, 0, 0)) @ turn(np.pi / 2, (50, 0, 0)))
+        route.advance(row, always=True)
+    graph, loops = route.graph, [(0, 30), (1, 31), (2, 32), (3, 63), (4, 34)]
+    false = loops[0 if false_first else -1]
+    for old, new in loops:
+        step = invert(route.poses[old]) @ route.poses[new] @ turn(0, (0, 4 * ((old, new) == false), 0))
+        graph.tie(old, new, graph.placed(old) @ step)
+        graph.solve()
+    np.testing.assert_allclose(route.trajectory().poses[:, :3, 3], np.array(route.poses)[:, :3, 3], atol=0.1)
+    assert graph.true_loops() == [loop for loop in loops if loop != false]

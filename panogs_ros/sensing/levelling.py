@@ -18,6 +18,8 @@ _LEVEL = {"lidar": np.radians(5), "depth": np.radians(12)}
 _ROAD = np.radians(2.5)  # A level sensor sees an ordinary road tilted by up to this much.
 _SLOPE = np.radians(20)  # the steepest streets
 _ROUGH = np.radians(45)  # how far up may be from the nearest of a sensor's axes
+_BASE = 8.0  # the score for agreeing with the base, which outweighs any mounting, however unusual
+_HELD = np.radians(120)  # the most that a hand-held rig leans
 _AXES = (*np.eye(3), *-np.eye(3))
 _CHECKED_AT = (0, 2, 4, 7, 11, 16, 22, 30)  # seconds into the run, at which a scan is kept for the check
 _CHECKED_WITH = (5, len(_CHECKED_AT))  # scans
@@ -115,7 +117,8 @@ class LevelCheck:
             return
         samples.append(sample)
         if len(samples) in _CHECKED_WITH:
-            up = find_up(samples, [Z], lambda up: max(near(up, Z) + 2, 0))
+            trust = 0 if frame.world_from_sensor is None else 2.5  # Given poses are a reason to believe in z.
+            up = find_up(samples, [Z], lambda up: max(near(up, Z) + trust, 0))
             if (lean := angle_between(up, Z)) > _SLOPE:
                 seen = up @ samples[0].shared_from_sensor
                 axis = "-" * bool(seen[abs(seen).argmax()] < 0) + "xyz"[abs(seen).argmax()]
@@ -155,7 +158,13 @@ def _up_with_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up | N
     if told and (told.source == "survey" or (told.source == "gravity" and lean > _SLOPE)):
         return _snapped(told, axes, _LEVEL["lidar"])
     sample, guesses = Sample.of(frame, returns, np.eye(4)), [*axes, *-axes, *([told.direction] if told else [])]
-    ground = find_up([sample], guesses, lambda up: _told_score(told, up) + _axis_score(up, axes))
+    # A base that is held in the hand may lean far, so then the poses' z is as good a guide.
+    rival = Up(z, "base") if told and told.source == "base" and lean < _HELD else None
+    ground = find_up(
+        [sample],
+        guesses,
+        lambda up: max(_told_score(each, up) for each in (told, rival or told)) + _axis_score(up, axes),
+    )
     if angle_between(ground, z) < tolerance:  # This holds for wheel odometry that starts on a slope, too.
         return None
     found = _weigh(sample, ground, told)
@@ -194,7 +203,7 @@ def _told_score(told: Up | None, up: np.ndarray) -> float:
     if told.source == "convention":
         return max(near(up, told.direction) + 3, near(up, -told.direction) + 2, 0)
     if told.source == "base":
-        return max(near(up, told.direction) + 5, 0)
+        return max(near(up, told.direction) + _BASE, 0)
     return -10 * max(angle_between(up, told.direction) / _ROUGH - 1, 0) ** 2 + near(up, told.direction, 45)
 
 

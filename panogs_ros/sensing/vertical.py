@@ -135,19 +135,21 @@ def _scene_score(surfaces: Surfaces, up: np.ndarray) -> float:
     square = facing_up | facing_down | (flat & (abs(along) < np.sin(_SPREAD)))
     score = 8 * square.sum() / max(flat.sum(), 4 * _FEW)  # Built things are level or upright.
     floor, ceiling = _outermost(surfaces, -heights, facing_up), _outermost(surfaces, heights, facing_down)
-    if floor:
+    if floor:  # If something lies beyond it, it is only a table.
         size, distance, beyond, furniture = floor
-        score += size * (2 - 3 * beyond + 1.5 * furniture - np.log(max(distance / _CARRIED, 1)))
+        score += size * ((2 + 1.5 * furniture) * (1 - beyond) - np.log(max(distance / _CARRIED, 1)))
     if ceiling:  # Little hangs from a ceiling, and most sensors are nearer to the floor.
         size, distance, _, furniture = ceiling
-        score -= size * (2 * furniture + (np.clip(np.log(floor[1] / distance), 0, 2) if floor else 0))
-        # A sensor seldom sees a ceiling without the floor, and never one that stretches far.
+        score -= size * (2 * furniture + (1.5 * np.clip(np.log(floor[1] / distance), 0, 2) if floor else 0))
+        # A sensor that looks up may see only the ceiling, but one that sees it stretch far also sees the floor.
         stretch = np.percentile(np.linalg.norm(surfaces.points[facing_down], axis=1), 90) / distance
-        score -= size * (1 - (floor[0] if floor else 0)) * (2 + 5 * np.clip(np.log(stretch / 4), 0, 1))
+        score += size * (1 - (floor[0] if floor else 0)) * (1 - 9 * np.clip(np.log(stretch / 3), 0, 1))
     return float(score)
 
 
-def _outermost(surfaces: Surfaces, distances: np.ndarray, facing: np.ndarray) -> tuple[float, float, float, float] | None:
+def _outermost(
+    surfaces: Surfaces, distances: np.ndarray, facing: np.ndarray
+) -> tuple[float, float, float, float] | None:
     """Describes the farthest large plane among the points that are `facing` the sensor, or gives None without one.
 
     It gives how surely there is one, its distance in metres, how surely there is something beyond it, and how surely

@@ -16,7 +16,7 @@ from panogs_ros.sensing.levelling import is_level, survey
 from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, read_pose_file
 
 PERIOD = 33_333_333  # nanoseconds between frame numbers, where a data set has no times
-_SURVEYED = 12  # frames from across the recording, which show where up is
+_GLANCED, _SURVEYED = 3, 12  # frames: to confirm that the poses have z up, and else to find where up is
 
 
 class RgbdSource(FolderSource):
@@ -46,13 +46,14 @@ class RgbdSource(FolderSource):
 
     @cached_property
     def _up(self) -> np.ndarray | None:
-        """Up in the frame of the poses, if the first frame says that it is not their z. One view can mislead."""
-        if next((said for frame in self._readable(self.numbers) if (said := is_level(frame)) is not None), True):
+        """Up in the frame of the poses, or None if a few frames all show that it is their z. One view can mislead."""
+        if all(is_level(frame) is not False for frame in self._spread(_GLANCED)):
             return None
-        return survey(list(self._readable(self.numbers[:: -(-len(self.numbers) // _SURVEYED)])))
+        return survey(list(self._spread(_SURVEYED)))
 
-    def _readable(self, numbers: list[int]) -> Iterator[Frame]:
-        for number in numbers:
+    def _spread(self, count: int) -> Iterator[Frame]:
+        """Gives about so many frames from across the recording, without their pictures."""
+        for number in self.numbers[:: -(-len(self.numbers) // count)]:
             with suppress(BadFrameError):
                 yield self._read(number, pictured=False)
 
