@@ -21,6 +21,9 @@ TABLES = {
     "plain": "timestamp,x,y,z,qx,qy,qz,qw\n{s},{x},{y},{z},{qx},{qy},{qz},{qw}",
     "TUM's comment": "# ground truth\n# timestamp tx ty tz qx qy qz qw\n{s} {x} {y} {z} {qx} {qy} {qz} {qw}",
     "w first": "# time x y z qw qx qy qz\n{s} {x} {y} {z} {qw} {qx} {qy} {qz}",
+    "other words": "# Format: time, x y z, qx qy qz qw\n{s} {x} {y} {z} {qx} {qy} {qz} {qw}",
+    "groups": "# stamp position(x y z) orientation(w x y z)\n{s} {x} {y} {z} {qw} {qx} {qy} {qz}",
+    "no names": "# poses of the robot, qw last\n{s},{x},{y},{z},{qx},{qy},{qz},{qw},",
     "bare w": "t x y z w x y z\n{s} {x} {y} {z} {qw} {qx} {qy} {qz}",
     "EuRoC": "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z [], "
     "v_RS_R_x [m s^-1]\n{ns},{x},{y},{z},{qw},{qx},{qy},{qz},9",
@@ -44,6 +47,9 @@ def test_a_header_says_which_column_of_a_pose_table_is_which(form, tmp_path):
 def test_a_header_that_lacks_a_column_is_not_guessed_at(tmp_path):
     (file := tmp_path / "poses.csv").write_text("time,x,y,z,q0,q1,q2,q3\n1,0,0,0,1,0,0,0")
     with pytest.raises(InputError, match="no column for qx, qy, qz, qw"):
+        read_poses(file)
+    file.write_text('time,x,y,z,qx,qy,qz,qw\n1,0,0,0,0,0,0,1\n2,"1,000.5",0,0,0,0,0,1')
+    with pytest.raises(InputError, match="too few or too many values"):
         read_poses(file)
     file.write_text("r11,r12,r13,tx,r21,r22,r23,ty,r31,r32,r33,tz\n1,0,0,5,0,1,0,0,0,0,1,0")
     assert read_poses(file)[0, 0, 3] == 5

@@ -32,8 +32,8 @@ _Loader.add_multi_constructor("tag:yaml.org,2002:opencv-", lambda loader, _, nod
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:
-    if isinstance(text, bytes):  # OpenCV's first line is no valid directive, and may lack the --- after it.
-        text = re.sub(rb"\A(\xef\xbb\xbf)?\s*%YAML[: ]1\.\d", b"#", text)
+    if isinstance(text, bytes):  # OpenCV's first line is no valid directive.
+        text = re.sub(rb"(?m)^(\xef\xbb\xbf)?%YAML:1\.\d", b"#", text)
     try:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:

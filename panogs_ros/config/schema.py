@@ -22,7 +22,7 @@ PRESETS = {
 
 class Config(Section):
     classes: str = ""
-    """A built-in vocabulary, a file of classes or a list such as "car, tree". Empty: outdoor for LiDAR, indoor for depth."""
+    """A built-in vocabulary, a file, or a list such as "car, tree". Empty: outdoor for LiDAR, indoor for depth."""
     quality: Literal["fast", "balanced", "best"] = "balanced"
     """Trades time for accuracy, by changing the defaults of other settings."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -12,8 +12,12 @@ POSE_COLUMNS = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
 
 def pose_columns(header: str) -> dict[str, int]:
     """The index of each of POSE_COLUMNS that a header names, and of "nanoseconds" if the time has two columns."""
-    header = re.sub(r"\s*[\[(][^\])]*[\])]", "", header.lower().strip("#% \t"))  # Units, as in `x [m]`.
-    names = re.split(r"[,;\t]", header) if re.search(r"[,;\t]", header) else header.split()
+    header = re.sub(r"\s*[\[(][^\])x]*[\])]", "", header.lower().strip("#% \t"))  # Units, as in `x [m]`.
+    # A CSV's names may hold spaces, while a comment may part its names in any way.
+    return max(_named(re.split(r"[,;\t]", header)), _named(re.findall(r"[\w.]+", header)), key=len)
+
+
+def _named(names: list[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
     for index, name in enumerate(re.sub(r"[\s/]+", "_", name.strip("\"' ")) for name in names):
         if axis := _QUATERNION.search(name):

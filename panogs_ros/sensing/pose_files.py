@@ -50,7 +50,7 @@ def read_times(path: Path) -> list[int]:
         rows = read_rows(path)
         if rows and not _NUMBER.fullmatch(rows[0][0]):
             return [np.datetime64("T".join(row), "ns").item() for row in rows]
-        times = [Decimal(*row) for row in rows]
+        times = [Decimal(time) for (time,) in rows]
         digits = _subsecond_digits(float(max(times, default=0)))
         return [round(time.scaleb(9 - digits)) for time in times]
     except (ValueError, TypeError, ArithmeticError) as error:
@@ -89,15 +89,21 @@ def _pose_rows(path: Path) -> list[list[str]]:
     rows = [row for row in rows[first:] if row]
     named = max(map(pose_columns, lines[:first]), key=len, default={})
     if not named.keys() >= set(POSE_COLUMNS):
+        rows = [row[:-1] if not row[-1] else row for row in rows]  # A line may end in a comma.
         titled = first and not lines[first - 1].lstrip().startswith("#")
-        if ((titled and len(rows[0]) not in (12, 16)) or "qw" in named) and rows:
+        if rows and len(rows[0]) not in (12, 16) and (titled or named.get("qw", np.inf) < named.get("qx", 0)):
             raise InputError(
                 f"The header of {path} has no column for {', '.join(n for n in POSE_COLUMNS if n not in named)}. "
                 f"Name the columns {' '.join(POSE_COLUMNS)}, in any order."
             )
         return rows
-    if any(len(row) <= max(named.values()) for row in rows):
-        raise InputError(f"{path} has a line with fewer values than its header names. Mend or delete that line.")
+    if not rows:
+        raise InputError(f"{path} has a header, but no poses. {_FORMS}")
+    if sum(map(bool, rows[0])) == len(named):  # A comment may hold other words between the names.
+        filled = [index for index, cell in enumerate(rows[0]) if cell]
+        named = dict(zip(sorted(named, key=named.__getitem__), filled, strict=True))
+    if odd := [row for row in rows if len(row) != len(rows[0]) or len(row) <= max(named.values())]:
+        raise InputError(f"The line `{' '.join(odd[0]):.80}` of {path} has too few or too many values. Mend it.")
     table = [[row[named[name]] for name in POSE_COLUMNS] for row in rows]
     times = numbers([row[:1] for row in table], path)
     digits = _subsecond_digits(np.nanmax(times, initial=0))
@@ -116,7 +122,7 @@ def _subsecond_digits(time: float) -> int:
 
 def _cells(line: str) -> list[str]:
     """Where semicolons part the values, commas are decimal points."""
-    line = line.partition("#")[0].replace('"', "").strip().rstrip(",;")
+    line = line.partition("#")[0].replace('"', "").strip()
     if ";" in line:
         return [cell.strip().replace(",", ".") for cell in line.split(";")]
     return re.split(r"\s*,\s*|\s+", line) if line else []

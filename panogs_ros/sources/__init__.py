@@ -15,7 +15,7 @@ __all__ = ["Source", "doubt_units", "find_source", "open_source"]
 
 
 def open_source(*paths: str | Path, config: Config | None = None) -> Source:
-    """Opens a data set's folder, or one or more bags. Raises InputError if they cannot be mapped."""
+    """Opens a data set's folder, or bags, pcaps and plain folders. Raises InputError if they cannot be mapped."""
     config = config or Config()
     source = find_source([Path(path).expanduser() for path in paths], config.input)
     if doubt := doubt_units(source, config):

@@ -25,7 +25,7 @@ from panogs_ros.sensing.transform_tree import Track
 from panogs_ros.sources.source import Source
 
 Poses = Trajectory | dict[int, np.ndarray]  # by time, or by frame number
-SAMPLES = 3
+SAMPLES = 5  # frames for the check of units
 
 
 class BadFrameError(Exception):

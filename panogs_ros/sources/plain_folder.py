@@ -18,7 +18,7 @@ from panogs_ros.sensing.limits import check_point_count
 from panogs_ros.sensing.messages import SECOND
 from panogs_ros.sensing.topics import CLOUD, IMAGES
 from panogs_ros.sources.bag_files import Record, typestore
-from panogs_ros.sources.file_streams import FileStream
+from panogs_ros.sources.file_streams import FileStream, find_series
 
 CALIBRATION_FILES = ("calib*.yaml", "calib*.yml", "camchain*.yaml", "calib.txt")
 POSE_FILES = ("poses.txt", "poses.tum", "poses.csv")
@@ -71,6 +71,11 @@ class PlainFolder:
             return types[IMAGES[1]](header, file.suffix[1:].lower(), np.frombuffer(file.read_bytes(), np.uint8))
         columns = _read_scan(file, self._bin_width(stream.topic))
         return encode_cloud(columns, header, types[CLOUD], types["sensor_msgs/msg/PointField"], np.asarray)
+
+
+def is_plain_recording(folder: Path) -> bool:
+    """Whether a folder can be mapped as it is: it has its own calibration file, and images beside it."""
+    return any(any(folder.glob(pattern)) for pattern in CALIBRATION_FILES) and bool(find_series(folder))
 
 
 def with_own_files(settings: InputSettings, folders: Sequence[Path]) -> InputSettings:
