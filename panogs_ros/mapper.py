@@ -172,6 +172,7 @@ class Mapper:
         """
         self.builder = take_up(contents, work, self._carry_on)
         self.relabel(contents.vocabulary)
+        frames = self.builder.photographer.retake(frames)
         for frame, pose in islice(zip(frames, work.poses, strict=True), max(len(work.poses) - _RUN_UP, 0), None):
             scan = self.odometry.retrace(frame, pose, contents.facts.world_from_poses)
             self.builder.movers.rehearse(scan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -10,17 +11,19 @@ from rich.progress import track
 from panogs_ros.ahead import ahead
 from panogs_ros.config import Config
 from panogs_ros.errors import InputError
+from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.mapper import Mapper, NothingMappedError
 from panogs_ros.panoptic.models import Models
 from panogs_ros.recovery.journal import Journal
 from panogs_ros.recovery.provenance import OtherJobError
 from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.ledger import Ledger, logger
-from panogs_ros.sensing.odometry import on_path
 from panogs_ros.sources import Source, open_source
 from panogs_ros.store.exports import write_exports
-from panogs_ros.store.folder import ALWAYS_DERIVED, SCAN_LABELS, claim, clear_partial
+from panogs_ros.store.folder import ALWAYS_DERIVED, SCAN_LABELS, clear_partial, holds_map
 from panogs_ros.store.lock import locked
+from panogs_ros.store.output_folder import adding_derived, claim, has_scan_labels, own_files
+from panogs_ros.store.own_input import own_frames
 from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.reading import is_under_way, read_run
 from panogs_ros.store.record_file import DamagedMapError
@@ -49,16 +52,21 @@ def run(
     """
     if not (overwrite or resume) and is_under_way(output):
         raise InputError(f"{output} holds an unfinished map. Finish it with --resume, or start anew with --overwrite.")
-    with _held(output, overwrite or resume):
+    vocabulary = load_vocabulary(config.classes) if config.classes else None
+    check = partial(claim, output, overwrite or resume, vocabulary, scan_labels)
+    # Resuming a finished map replaces nothing, so the user's files are checked only if there is mapping to do.
+    with _held(output, None if resume and holds_map(output) else check):
         journal = Journal(output, source, config)
         if resume:
             _recover(journal, overwrite)
         if journal.stored and journal.stored.contents.finished:
             known = PanopticMap.load(output, models.encoder if models else None)
             if not all((output / name).exists() for name in ALWAYS_DERIVED):
-                write_exports(known, output)
-                write_report(known, output, describe_run(source.ledger, config))
+                with adding_derived(output) as stage:
+                    write_exports(known, stage)
+                    write_report(known, stage, describe_run(source.ledger, config))
         else:
+            check()
             with _CONSOLE.status("Loading the models"):
                 mapper = Mapper(config, source.ledger, models, shelve=journal.shelve)
             with _CONSOLE.status("Retracing the path up to the checkpoint") if journal.stored else nullcontext():
@@ -66,7 +74,7 @@ def run(
             known = _map(mapper, journal, len(source), watch)
             with _CONSOLE.status("Saving"):
                 write_outputs(known, output, mapper.ledger, config)
-        if scan_labels and not (output / SCAN_LABELS[0]).exists():
+        if scan_labels and not has_scan_labels(output):
             write_scan_labels(known, progress(source, "Labelling scans"), output)
     return known
 
@@ -74,14 +82,15 @@ def run(
 def write_outputs(known: PanopticMap, folder: Path, ledger: Ledger, config: Config) -> None:
     """Replaces any map that is there."""
     known.save(folder, overwrite=True)
-    write_report(known, folder, describe_run(ledger, config))
+    with adding_derived(folder) as stage:
+        write_report(known, stage, describe_run(ledger, config))
 
 
 def relabel(known: PanopticMap, folder: Path, classes: str, output: Path | None, inputs: list[Path]) -> PanopticMap:
     """`known` is the map in `folder`. Scan labels are written if there are `inputs`, and are never left stale."""
     output = output or folder
     in_place = output.resolve() == folder.resolve()
-    if in_place and not inputs and any((folder / name).exists() for name in SCAN_LABELS):
+    if in_place and not inputs and any(map(own_files(folder).present, SCAN_LABELS)):
         raise InputError(f"{folder} holds scan labels. Name the input too, to rewrite them, or a new folder with -o.")
     if in_place and is_under_way(folder):
         raise InputError(f"{folder} holds an unfinished map. Finish it with --resume, or name a new folder with -o.")
@@ -89,10 +98,12 @@ def relabel(known: PanopticMap, folder: Path, classes: str, output: Path | None,
     earlier["settings"] = earlier.get("settings", {}) | {"classes": classes}
     source = open_source(*inputs, config=Config(input=earlier["settings"].get("input"))) if inputs else None
     known.instances()  # A missing model fails here, before anything is replaced.
-    frames = source and _own_frames(known, folder, progress(source, "Labelling scans"))
-    with _held(output, overwrite=in_place), staged_scan_labels(known, frames, output) if frames else nullcontext():
+    frames = source and own_frames(known.contents, progress(source, "Labelling scans"), folder)
+    check = partial(claim, output, in_place, known.vocabulary, bool(inputs))
+    with _held(output, check), staged_scan_labels(known, frames, output) if frames else nullcontext():
         known.save(output, overwrite=in_place)
-        write_report(known, output, earlier)
+        with adding_derived(output) as stage:
+            write_report(known, stage, earlier)
     return known
 
 
@@ -129,21 +140,12 @@ def _map(mapper: Mapper, journal: Journal, total: int, watch: Watch | None) -> P
 
 
 @contextmanager
-def _held(folder: Path, overwrite: bool) -> Iterator[None]:
-    claim(folder, overwrite)  # A folder that is refused gets no lock file.
+def _held(folder: Path, check: Callable[[], None] | None) -> Iterator[None]:
+    """Locks the folder. `check` runs before that too, so that a folder that it refuses gets no lock file."""
+    if check:
+        check()
     with locked(folder):
-        claim(folder, overwrite)
+        if check:
+            check()
         clear_partial(folder)
         yield
-
-
-def _own_frames(known: PanopticMap, folder: Path, frames: Iterable[Frame]) -> Iterator[Frame]:
-    """Those that the map was made from. Stamps alone do not tell, since many data sets start each sequence at zero."""
-    stamps, found = known.trajectory.stamps, 0
-    for frame in on_path(frames, stamps):
-        if not found and frame.checksum != known.contents.facts.first_scan:
-            break
-        found += 1
-        yield frame
-    if found < len(stamps):
-        raise InputError(f"The map in {folder} was not made from this input. Name all that it was made from.")

@@ -104,7 +104,7 @@ def test_a_run_that_was_killed_after_saving_its_map_gets_its_labels(job, monkeyp
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(scan_labels.LabelledScan, "write", Mock(side_effect=KeyboardInterrupt))
         job.run(None, 1)
-    touch(job.folder, ".partial123/labels/000000.label")
+    touch(job.folder, ".partial-panogs-123/labels/000000.label")
     assert (job.folder / "map").exists() and not job.is_finished(overwrite=False)
     monkeypatch.delattr(pipeline, "Mapper")
     job.run(None, 1)
@@ -122,6 +122,15 @@ def test_a_run_that_was_killed_while_mapping_goes_on_from_its_checkpoint(job, mo
     assert not job.is_finished(overwrite=False)
     job.run(None, 1)
     assert job.is_finished(overwrite=False) and f"Going on after scan {SCANS}" in caplog.text
+
+
+def test_a_bad_verdict_is_the_last_line(job, folder):
+    job.run(None, 1)
+    check = {"name": "Images", "level": "bad", "finding": "All are black.", "cause": "images"}
+    (job.folder / "report.json").write_text(json.dumps({"checks": [check]}))
+    result = command(folder)
+    assert result.exit_code == 0 and "a: skipped, bad" in result.stdout
+    assert result.stdout.splitlines()[-1] == "a: The map is bad (images). All are black."
 
 
 def test_another_job_s_map_is_neither_skipped_nor_replaced_unasked(job, folder):

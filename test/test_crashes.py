@@ -26,7 +26,7 @@ def assert_is_as_if_unbroken(output, unbroken):
     assert (
         {path.name for path in output.iterdir()}
         == {path.name for path in unbroken.iterdir()}
-        <= {*DERIVED, "map", ".panogs.lock"}
+        <= {*DERIVED, "map", ".panogs.lock", ".panogs.files"}
     )
     index = (output / "map/index.json").read_text()
     for path in set(output.glob("map/*")) - {output / "map/index.json"}:

@@ -25,9 +25,9 @@ from panogs_ros.store.scan_labels import label_scans, write_scan_labels
 
 @pytest.fixture(scope="module")
 def frames():
-    """Like an organised cloud, each marks the rays that gave no return."""
+    """Like an organised cloud, each marks the rays that gave no return. The first stays as it was mapped."""
     frames = list(small_street())
-    for frame in frames:
+    for frame in frames[1:]:
         frame.points[::50] = np.nan
     return frames
 

@@ -48,7 +48,7 @@ def test_the_road_is_labelled_ahead_and_behind(street_output):
 
 def test_a_render_looks_like_the_image(street_output):
     known = PanopticMap.load(street_output, fake_models().encoder)
-    photo = known.contents.albums[0][0]
+    photo = known.albums[0][0]
     colours, _, alpha = known.draw(photo.camera, known.trajectory.poses[photo.scan] @ photo.sensor_from_camera)
     assert (alpha > 0.9).mean() > 0.3
     assert np.median(abs(colours - photo.pixels / 255)[alpha > 0.9]) < 0.06

@@ -54,6 +54,7 @@ def test_scan_labels_line_up_with_the_input(street_output):
 
 def test_saving_a_loaded_map_changes_nothing(street_output, tmp_path):
     load(street_output).save(tmp_path / "again")
+    (tmp_path / "again/.panogs.files").unlink()  # It lists no report and no scan labels.
     assert contents(tmp_path / "again").items() <= contents(street_output).items()
 
 
@@ -108,7 +109,8 @@ def test_two_runs_never_share_a_folder(tmp_path):
 
 def test_a_data_set_s_own_labels_are_never_overwritten(street_output, tmp_path):
     (tmp_path / "labels").mkdir()
-    with pytest.raises(InputError, match="holds labels"):
+    (tmp_path / "labels/000000.label").touch()
+    with pytest.raises(InputError, match=r"labels/000000\.label is in the way"):
         load(street_output).save(tmp_path, overwrite=True)
 
 

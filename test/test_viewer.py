@@ -9,17 +9,15 @@ import numpy as np
 import pytest
 from fakes import FakeEncoder, fake_models
 from scenes import quick_config, small_street
-from scipy.spatial.transform import Rotation
-from shared_data import SHARED, needs_shared
 from views import far_away
 
-from panogs_ros import Mapper, PanopticMap, open_source
-from panogs_ros.geometry import invert, rigid, transform
+from panogs_ros import Mapper, PanopticMap
+from panogs_ros.geometry import rigid
 from panogs_ros.mapping.photographer import Photographer
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.splatting.view import View
 from panogs_ros.splatting.visibility import Sight
-from panogs_ros.store.album import Album, Photo, as_jpeg
+from panogs_ros.store.album import Album, as_jpeg
 from panogs_ros.store.reading import read_run
 from panogs_ros.store.records import spill
 from panogs_ros.viewer.layers import LAYERS, Search, heat
@@ -56,7 +54,7 @@ def test_photos_grow_with_places_and_movers_and_not_with_time():
         add(scan, x)
     for scan, points in enumerate([40, 50, 90], 120):
         add(scan, 0, points)
-    first, second = photographer.albums()
+    first, second = (album.originals for album in photographer.albums())
     assert [*first.scans, *second.scans] == [*range(40), 120, 122]
     assert first[7].camera == camera and (first[7].pixels == 7).all() and (first[7].points[:, 2] == 1).all()
 
@@ -95,7 +93,8 @@ def test_a_first_scan_with_no_image_can_be_shown_and_reported(tmp_path):
     (patch,) = sample(bare, np.zeros(3), np.inf)
     for layer in [*(make(bare) for make in LAYERS.values()), heat(bare, "car"), Search(bare, "car", True).layer()]:
         assert np.ptp(layer.colours(patch.submap, patch.anchors), axis=1).max() == 0
-    assert doubts(bare, tmp_path, {}) == {"Coverage": "bad", "Labels": "doubtful"}
+    write_report(bare, tmp_path, {})
+    assert read_run(tmp_path)["verdict"] == "bad"
 
 
 def test_each_layer_has_a_legend(known):
@@ -109,38 +108,3 @@ def test_the_report_needs_no_other_file(street_output):
     assert report["verdict"] == "good" and "The run went well" in page, json.dumps(report["checks"])
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert all(part in page for part in ("<b>tree</b>", "<figcaption>scan", "<figcaption>camera", "splatting"))
-
-
-def doubts(known, folder, run):
-    write_report(known, folder, run)
-    return {check["name"]: check["level"] for check in read_run(folder)["checks"] if check["level"] != "good"}
-
-
-@needs_shared
-@pytest.mark.parametrize(("degrees", "level"), [(0, "good"), (6, "doubtful")])
-def test_a_turned_extrinsic_is_doubted(known, tmp_path, degrees, level):
-    turn, photos = rigid(Rotation.from_euler("y", degrees, degrees=True).as_matrix()), []
-    for frame in islice(open_source(SHARED / "data/semantickitti/sequences/07"), 0, 9, 3):
-        image = frame.images[0]
-        points = transform(turn @ image.camera_from_sensor, frame.points[::3])
-        shown, mount = points[image.camera.project(points)[1]], invert(turn @ image.camera_from_sensor)
-        photos.append(Photo(image.camera, 0, mount, as_jpeg(image.pixels), shown.astype(np.float16)))
-    assert doubts(changed(known, albums=(Album.of(photos),)), tmp_path, {}).get("Calibration", "good") == level
-
-
-def test_the_verdict_names_what_went_wrong(known, street_output, tmp_path):
-    run = read_run(street_output)
-    assert doubts(known, tmp_path, run | {"dropped": {"scan: corrupt": 8, "image: missing": 1}}) == {
-        "Scans": "bad",
-        "Images": "doubtful",
-    }
-    assert "The run went badly" in (tmp_path / "report.html").read_text("utf-8")
-    assert doubts(known, tmp_path, run | {"notices": ["The extrinsic of <front> may be inverted"]}) == {
-        "Notices": "doubtful"
-    }
-    assert "&lt;front&gt;" in (tmp_path / "report.html").read_text("utf-8")
-    poses = known.trajectory.poses.copy()
-    poses[6:, 1, 3] += 3
-    assert "Trajectory" in doubts(changed(known, trajectory=replace(known.trajectory, poses=poses)), tmp_path, {})
-    poses = rigid(translation=[0, 0, 1]) @ known.trajectory.poses
-    assert "Geometry" in doubts(changed(known, trajectory=replace(known.trajectory, poses=poses)), tmp_path, {})

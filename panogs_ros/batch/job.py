@@ -12,10 +12,15 @@ from typing import TYPE_CHECKING, Any
 from panogs_ros.batch.recordings import Recording
 from panogs_ros.config import Config
 from panogs_ros.errors import InputError
+from panogs_ros.language.vocabulary import load_vocabulary
+from panogs_ros.quality.verdict import Verdict
 from panogs_ros.recovery.settings import first_difference, job_settings
+from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sources import open_source
-from panogs_ros.store.folder import claim, clear_derived, holds_map, staged
+from panogs_ros.store.folder import holds_map, peek_json, staged
 from panogs_ros.store.lock import LOCK
+from panogs_ros.store.output_folder import claim, clear_derived, has_scan_labels
+from panogs_ros.store.own_files import InTheWayError
 
 if TYPE_CHECKING:
     from panogs_ros.panoptic.models import Models
@@ -24,6 +29,7 @@ Loader = Callable[[Config], "Models"]
 RECIPE = "job.json"
 
 _models: "Models | None" = None  # Ray keeps a worker process for the tasks of one batch, and for no other's.
+_setup = Ledger()  # what loading them chose, such as the device
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,7 @@ class Job:
 
     def difference(self) -> str:
         """Between this job and the one that the folder was made by. Empty if there is none."""
-        try:
-            earlier = json.loads((self.folder / RECIPE).read_bytes())
-        except (FileNotFoundError, ValueError):
+        if not (earlier := self._earlier_recipe()):
             return "not made by a batch"
         if earlier.get("input size") != self.recipe["input size"]:
             return "other input size"
@@ -60,7 +64,11 @@ class Job:
             raise InputError(
                 f"{self.folder} holds another map ({difference}). Name a new folder, or replace it with --overwrite."
             )
-        return not difference and all((self.folder / name).exists() for name in ("report.html", "labels"))
+        return not difference and (self.folder / "report.html").exists() and has_scan_labels(self.folder)
+
+    def verdict(self) -> Verdict:
+        """The verdict on the finished map."""
+        return Verdict.of_report(peek_json(self.folder / "report.json") or {})
 
     def run(self, load: Loader | None, threads: int) -> list[str]:
         """Carries on from wherever an earlier attempt was killed. Returns the notices for the user."""
@@ -69,18 +77,27 @@ class Job:
         with suppress(OSError):
             os.chdir(self.directory)
         source = open_source(self.recording.path, config=self.config)
-        claim(self.folder, overwrite=True)
+        if os.path.lexists(self.folder / RECIPE) and not self._earlier_recipe():
+            raise InTheWayError.of(self.folder / RECIPE)
+        if not (same := not self.difference()):  # Otherwise the run is resumed, and checks the folder itself.
+            vocabulary = load_vocabulary(self.config.classes) if self.config.classes else None
+            claim(self.folder, True, vocabulary, scan_labels=True)
         models = _prepare(load, self.config, threads)
 
         from panogs_ros import pipeline
 
-        if not (same := not self.difference()):
+        if not same:
             clear_derived(self.folder)  # first, so that an earlier map never passes for this recipe's
             with staged(self.folder / RECIPE) as path:
                 path.write_text(json.dumps(self.recipe))
-        source.ledger.chosen["device"] = models.device.type
+        source.ledger.chosen |= _setup.chosen
         pipeline.run(source, self.folder, self.config, scan_labels=True, models=models, overwrite=True, resume=same)
         return source.ledger.notices
+
+    def _earlier_recipe(self) -> dict[str, Any]:
+        """The recipe that a batch left in the folder. It is empty if there is none."""
+        earlier = peek_json(self.folder / RECIPE)
+        return earlier if isinstance(earlier, dict) and earlier.keys() == self.recipe.keys() else {}
 
 
 def _prepare(load: Loader | None, config: Config, threads: int) -> "Models":
@@ -93,5 +110,5 @@ def _prepare(load: Loader | None, config: Config, threads: int) -> "Models":
     global _models
     torch.set_num_threads(threads)
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    _models = _models or (load or load_models)(config)
+    _models = _models or (load(config) if load else load_models(config, _setup))
     return _models

@@ -1,8 +1,9 @@
 """Runs a batch, and keeps its list of outcomes."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,8 +13,9 @@ from panogs_ros.batch.recordings import Recording
 from panogs_ros.config import Config
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import load_vocabulary
-from panogs_ros.store.folder import staged
+from panogs_ros.store.folder import peek_json, staged
 from panogs_ros.store.lock import locked
+from panogs_ros.store.own_files import InTheWayError
 
 SUMMARY = "batch.json"
 ATTEMPTS = 3  # for a recording whose worker dies; one that raises an error has one
@@ -26,6 +28,8 @@ class Outcome:
     error: str = ""
     notices: Sequence[str] = ()
     traceback: str = ""
+    verdict: str = ""  # on a finished map: good, doubtful or bad
+    summary: str = ""  # the verdict in one line, with its cause and fix
 
 
 def run_batch(
@@ -42,6 +46,8 @@ def run_batch(
         load_vocabulary(config.classes)  # A mistake here is the batch's, not each recording's.
     root = root.expanduser().absolute()
     listed = {recording.name: Outcome(recording.name, "waiting") for recording in recordings}
+    if os.path.lexists(root / SUMMARY) and not _is_summary(peek_json(root / SUMMARY)):
+        raise InTheWayError.of(root / SUMMARY)
     with locked(root):
         _write_summary(root, listed)
         for outcome in _outcomes([Job(one, root, config) for one in recordings], address, cpus, overwrite, load):
@@ -57,7 +63,7 @@ def _outcomes(
     for job in jobs:
         try:
             if job.is_finished(overwrite):
-                yield Outcome(job.recording.name, "skipped")
+                yield _finished(job, "skipped")
             else:
                 waiting.append((job.recipe["input size"], job))
         except (InputError, OSError) as error:
@@ -79,9 +85,14 @@ def _outcomes(
 
 def _attempt(job: Job, load: Loader | None, threads: int) -> Outcome:
     try:
-        return Outcome(job.recording.name, "done", notices=job.run(load, threads))
+        return _finished(job, "done", job.run(load, threads))
     except (InputError, OSError) as error:
         return Outcome(job.recording.name, "failed", str(error))
+
+
+def _finished(job: Job, state: Literal["done", "skipped"], notices: Sequence[str] = ()) -> Outcome:
+    verdict = job.verdict()
+    return Outcome(job.recording.name, state, notices=notices, verdict=verdict.level, summary=verdict.summary)
 
 
 def _collect(ready: Any, name: str) -> Outcome:
@@ -95,6 +106,14 @@ def _collect(ready: Any, name: str) -> Outcome:
     except ray.exceptions.RayError as error:
         advice = "If memory ran out, raise --cpus, so that fewer recordings run at once."
         return Outcome(name, "failed", f"Its worker died at each attempt. {advice}", traceback=str(error))
+
+
+def _is_summary(document: Any) -> bool:
+    """Whether it is what `_write_summary` writes."""
+    keys = {field.name for field in fields(Outcome)}
+    return isinstance(document, list) and all(
+        isinstance(row, dict) and {"name", "state"} <= row.keys() <= keys for row in document
+    )
 
 
 def _write_summary(root: Path, listed: dict[str, Outcome]) -> None:

@@ -38,11 +38,14 @@ def batch(
     print(f"Recordings found: {len(recordings)}", flush=True)
     for outcome in run_batch(recordings, output, settings, address, cpus, overwrite):
         outcomes.append(outcome)
-        lines = [f"[{len(outcomes)}/{len(recordings)}] {outcome.name}: {outcome.state}", *outcome.notices]
-        print(*lines, sep="\n  ", flush=True)
+        state = f"{outcome.state}, {outcome.verdict}" if outcome.verdict else outcome.state
+        print(f"[{len(outcomes)}/{len(recordings)}] {outcome.name}: {state}", *outcome.notices, sep="\n  ", flush=True)
     states = Counter(outcome.state for outcome in outcomes)
     print(f"{states['done']} done, {states['skipped']} done before, {states['failed']} failed. See {output / SUMMARY}")
     for outcome in outcomes:
         if outcome.error:
             print(f"panogs: {outcome.name}: {outcome.error}", file=sys.stderr)
+    for outcome in outcomes:
+        if outcome.verdict == "bad":
+            print(f"{outcome.name}: {outcome.summary}")
     raise typer.Exit(int(states["failed"] > 0))

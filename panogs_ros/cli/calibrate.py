@@ -45,7 +45,7 @@ def calibrate(
         raise InputError(f"-o is '{output}'. Name a YAML file, as in calibration.yaml.")
     overlay, settings = output.with_suffix(".png"), configure(config, assignments)
     for file in (output, overlay):
-        if file.exists():
+        if file.exists() or file.is_symlink():
             raise InputError(f"{file} exists. Name a new file with -o.")
     output.parent.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True)

@@ -1,5 +1,6 @@
 """`panogs export`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -54,9 +55,24 @@ def _free_files(output: Path, layout: str, overwrite: bool) -> list[Path]:
     endings = [".pcd"] if layout == "pcd" else [".yml" if ending == ".yml" else ".yaml", ".pgm"]
     files = [Path(f"{stem}{ending}") for ending in endings]
     for path in files:
-        if path.is_dir() or (path.exists() and not overwrite):
+        if path.is_dir() or path.is_symlink():
+            raise InputError(f"{path} is a {'link' if path.is_symlink() else 'folder'}. Name a new file.")
+        if path.exists() and not overwrite:
             raise InputError(f"{path} exists. Name a new file, or replace a file with --overwrite.")
+    if layout != "pcd" and any(path.exists() for path in files) and not _is_nav2_map(*files):
+        taken = next(path for path in files if path.exists())
+        raise InputError(f"{taken} is not part of a Nav2 map of that name. Move it, or name a new file.")
     return files
+
+
+def _is_nav2_map(listing: Path, picture: Path) -> bool:
+    """Whether the YAML file names that picture. --overwrite must not replace a file that only shares their stem."""
+    import yaml
+
+    with suppress(OSError, yaml.YAMLError):
+        document = yaml.safe_load(listing.read_bytes())
+        return isinstance(document, dict) and document.get("image") == picture.name
+    return False
 
 
 def _export_map(folder: Path, files: list[Path], layout: str, grid: dict[str, float | None]) -> None:

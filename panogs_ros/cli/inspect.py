@@ -23,15 +23,18 @@ def inspect(
     """Say what a recording holds, what map would choose, and what is lacking."""
     from panogs_ros import inspection
     from panogs_ros.sensing.ledger import logger
+    from panogs_ros.sensing.picture_files import check_picture_path
 
-    if write_config and write_config.exists():
+    if write_config and (write_config.exists() or write_config.is_symlink()):
         raise InputError(f"{write_config} exists. Name a new file.")
-    settings = configure(config, assignments).input
+    if overlay:
+        check_picture_path(overlay)
+    settings = configure(config, assignments)
     logger.disabled = True  # The notices are part of the answer.
     try:
-        found = inspection.inspect(inputs, settings, clocks, overlay)
+        found = inspection.inspect(inputs, settings.input, clocks, overlay, settings.mapping)
     finally:
         logger.disabled = False
     if write_config:
-        write_config.write_text(inspection.starting_config(found, settings), "utf-8")
+        write_config.write_text(inspection.starting_config(found, settings.input), "utf-8")
     print(json.dumps(asdict(found), indent=2) if as_json else inspection.as_text(found))

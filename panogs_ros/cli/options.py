@@ -19,7 +19,8 @@ ConfigFile = Annotated[
 ]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting.")]
 Classes = Annotated[
-    str | None, typer.Option(metavar="C", help='A built-in vocabulary, a YAML file, or names such as "car, tree".')
+    str | None,
+    typer.Option(metavar="C", help='A built-in vocabulary, a file of classes, or names such as "car, tree".'),
 ]
 Quality = Annotated[str | None, typer.Option(metavar="fast|balanced|best", help="The default is balanced.")]
 Device = Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="The default is auto.")]

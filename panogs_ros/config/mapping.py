@@ -24,6 +24,8 @@ class MappingSettings(Section):
     """Leaves out the images of every n-th frame, so that `panogs eval` can judge renders. 0: none."""
     close_loops: bool = True
     """Takes out the drift when the sensor comes back to a place. Poses in a map, utm or earth frame are left alone."""
+    keep_photos: bool = True
+    """Keeps photos in the map and the report, with the people that were found blurred. false: no photo is kept."""
     init_cloud: str = ""
     """A PLY or PCD cloud in the poses' frame. Its points are the only anchors, and their Gaussians stay in place."""
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import PIL.Image
 
 from panogs_ros.config import Config
 from panogs_ros.errors import InputError
@@ -13,9 +12,11 @@ from panogs_ros.evaluation.output import NothingToScoreError, Output
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.frame import Scan, UnreadableImageError
 from panogs_ros.sensing.odometry import follow
+from panogs_ros.sensing.picture_files import check_picture_path, save_picture
 from panogs_ros.sources import Source, open_source
 from panogs_ros.splatting.target import pictured, reach
 from panogs_ros.splatting.visibility import sparse_depth
+from panogs_ros.store.own_input import OtherInputError, own_frames
 
 FIGURES = ("psnr", "ssim", "psnr_whole", "ssim_whole", "reach", "depth_mean", "depth_median", "depth_drawn")
 
@@ -27,8 +28,14 @@ def score_views(output: Output, recording: Path, pictures: Path | None = None) -
     scans = left_out(output, recording)
     from panogs_ros.store.panoptic_map import PanopticMap  # It brings torch, which the other scores do without.
 
-    draw = PanopticMap.load(output.path).draw
-    rows = [row for scan in scans for row in score_scan(scan, draw, pictures)]
+    for path in pictures.glob("[0-9]*_[0-9]*.png") if pictures else ():
+        check_picture_path(path)
+    known = PanopticMap.load(output.path)
+    try:
+        next(own_frames(known.contents, _open(recording, output.config), output.path, whole=False))
+    except OtherInputError as error:  # Its labels or poses may still be the truth for the map.
+        raise NothingToScoreError(str(error)) from error
+    rows = [row for scan in scans for row in score_scan(scan, known.draw, pictures)]
     if not rows:
         raise NothingToScoreError(f"{recording} has no picture that {output.path} left out. Is it the mapped input?")
     means = {name: [row[name] for row in rows if name in row] for name in FIGURES}
@@ -71,7 +78,7 @@ def score_scan(scan: Scan, draw: Draw, pictures: Path | None = None) -> Iterator
         if pictures:
             pictures.mkdir(parents=True, exist_ok=True)
             strip = np.rint(255 * np.vstack([seen, color, color * region[..., None]])).astype(np.uint8)
-            PIL.Image.fromarray(strip).save(pictures / f"{scan.frame.name}_{number}.png", compress_level=1)
+            save_picture(pictures / f"{scan.frame.name}_{number}.png", strip)
         yield _color_figures(seen, color, region) | _depth_figures(measured, depth, alpha)
 
 

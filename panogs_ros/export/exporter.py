@@ -1,6 +1,7 @@
 """Adds one recording to a data set."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -11,10 +12,13 @@ from panogs_ros.export import semantickitti, uscilab3d
 from panogs_ros.export.catalogue import CATALOGUE, Catalogue, Entry, open_catalogue
 from panogs_ros.sensing.frame import Frame
 from panogs_ros.store.exports import write_classes, write_yaml
-from panogs_ros.store.folder import staged
+from panogs_ros.store.folder import clear_partial
 from panogs_ros.store.lock import locked
+from panogs_ros.store.output_folder import ID_TABLE
+from panogs_ros.store.own_files import OwnFiles, files_under
+from panogs_ros.store.own_input import own_frames
 from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.scan_labels import ID_TABLE, LabelledScan, label_scans, short_ids
+from panogs_ros.store.scan_labels import LabelledScan, label_scans, short_ids
 
 LAYOUTS = {"semantickitti": semantickitti, "uscilab3d": uscilab3d}
 
@@ -39,27 +43,25 @@ def export(
         catalogue = open_catalogue(root, layout, known.vocabulary)
         name = _name(catalogue, entry, sequence)
         folder = root / form.place(name)
-        if folder.exists() and not overwrite:
+        own = OwnFiles(root, partial(_written_by_earlier_release, root, catalogue.model_copy(deep=True)))
+        own.check([*_listings(root, layout), *_sequence_files(folder, layout), folder / ID_TABLE])
+        if name in catalogue.sequences and folder.exists() and not overwrite:
             raise InputError(f"{folder} exists. Replace it with --overwrite, or give another --sequence.")
         if any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in catalogue.sequences):
             raise InputError(f"{folder} would hold another sequence, or lie in one. Give another --sequence.")
         ids, points = short_ids(known), np.zeros(1 << 16, np.int64)
-        with staged(root / CATALOGUE) as listing, staged(root / form.CLASS_FILE) as classes:
-            stage = listing.with_name("sequence")
-            stage.mkdir()
-            for labels in form.write(_scans(known, frames, entry), stage, known.vocabulary, ids):
+        clear_partial(root)
+        with own.adding(replacing=[form.place(name).as_posix()]) as stage:
+            (written := stage / form.place(name)).mkdir(parents=True)
+            for labels in form.write(_scans(known, frames, entry), written, known.vocabulary, ids):
                 points += np.bincount(labels, minlength=len(points))
             if ids.changes:
-                ids.write(stage / ID_TABLE)
+                ids.write(written / ID_TABLE)
             entry.points = {label: int(points[label]) for label in np.flatnonzero(points).tolist()}
             catalogue.sequences[name] = entry
-            listing.write_text(catalogue.model_dump_json(), "utf-8")
-            write_yaml(classes, form.describe(catalogue))
-            with staged(root / "classes.yaml") as path:
-                write_classes(path, known.vocabulary)
-            folder.parent.mkdir(exist_ok=True)
-            with staged(folder) as path:
-                stage.rename(path)
+            (stage / CATALOGUE).write_text(catalogue.model_dump_json(), "utf-8")
+            write_yaml(stage / form.CLASS_FILE, form.describe(catalogue))
+            write_classes(stage / "classes.yaml", known.vocabulary)
     return folder, len(entry.scans)
 
 
@@ -71,20 +73,26 @@ def _name(catalogue: Catalogue, entry: Entry, given: str | None) -> str:
 
 
 def _scans(known: PanopticMap, frames: Iterable[Frame], entry: Entry) -> Iterator[LabelledScan]:
-    """The input may be a part of what was mapped, but must have each of the map's scans within its time."""
-    seen: list[int] = []
-
-    def noted() -> Iterator[Frame]:
-        for frame in frames:
-            seen.append(frame.stamp)
-            yield frame
-
-    for labelled in label_scans(known, noted()):
+    """The input may be a stretch of what was mapped."""
+    for labelled in label_scans(known, own_frames(known.contents, frames, entry.map, whole=False)):
         entry.scans.append(labelled.scan.frame.name)
         yield labelled.returns()
-    stamps = known.trajectory.stamps
-    if not entry.scans or len(entry.scans) < np.count_nonzero((stamps >= min(seen)) & (stamps <= max(seen))):
-        raise InputError(
-            f"The input has {len(entry.scans)} of the {len(stamps)} scans of the map in {entry.map}. "
-            "Name the input that the map was made from."
-        )
+
+
+def _listings(root: Path, layout: str) -> list[Path]:
+    """The files that describe the whole data set."""
+    return [root / name for name in (CATALOGUE, LAYOUTS[layout].CLASS_FILE, "classes.yaml")]
+
+
+def _sequence_files(folder: Path, layout: str) -> list[Path]:
+    """The files in a sequence's folder that are named as an export names them, and links in place of its folders."""
+    return [
+        path for path in files_under(folder) if LAYOUTS[layout].FILES.fullmatch(path.relative_to(folder).as_posix())
+    ]
+
+
+def _written_by_earlier_release(root: Path, catalogue: Catalogue) -> Iterator[Path]:
+    """Releases up to 0.2.0 listed their sequences, but not their files."""
+    yield from _listings(root, catalogue.format)
+    for folder in (root / LAYOUTS[catalogue.format].place(name) for name in catalogue.sequences):
+        yield from (*_sequence_files(folder, catalogue.format), folder / ID_TABLE)

@@ -1,5 +1,6 @@
 """SemanticKITTI's layout (Behley et al., 2019)."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -19,6 +20,9 @@ from panogs_ros.store.scan_labels import LabelledScan
 from panogs_ros.store.short_ids import ShortIds
 
 CLASS_FILE = "semantic-kitti.yaml"
+FILES = re.compile(  # in a sequence's folder
+    r"velodyne(/\d{6}\.bin)?|image_2(/\d{6}\.png)?|(labels|motion|movable)(/\d{6}\.label)?|(calib|poses|times)\.txt"
+)
 _MOVING = {
     (10, "car"): 252, (31, "bicyclist"): 253, (30, "person"): 254, (32, "motorcyclist"): 255, (18, "truck"): 258,
     (20, "other-vehicle"): 259,

@@ -15,6 +15,7 @@ from panogs_ros.store.scan_labels import LabelledScan
 from panogs_ros.store.short_ids import ShortIds
 
 CLASS_FILE = "semantic.yaml"
+FILES = re.compile(r"(\d{10}\.\d{9})(/\1\.pcd)?")  # in a run's folder
 _FIELDS = ("x", "y", "z", "intensity", "obj_id", "instance_id", "movable", "moving")
 _TYPES = (*[np.float32] * 4, np.int32, np.int32, np.uint8, np.uint8)
 

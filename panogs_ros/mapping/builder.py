@@ -73,7 +73,7 @@ class Builder:
         self._casting = Casting(self.atlas.registry, start.cast if start else None)
         self.observer = Observer(self.atlas.active, self._casting, models, config, ledger, live)
         self.keyframes = Keyframes(config.mapping, facts.voxel, self._world_from_map, ledger)
-        self._photographer = Photographer(facts.voxel, start.albums if start else (), shelve)
+        self.photographer = Photographer(facts.voxel, start.albums if start else (), shelve, config.mapping.keep_photos)
 
     def sift(self, scan: Scan) -> Iterator[Placed]:
         """The scan waits a moment for later ones, which show what moves in it. Gives those whose wait is over."""
@@ -111,7 +111,7 @@ class Builder:
                 if number == 0 and self._growing:
                     active.note_empty(placed.sifted.sees_through(active.grid.anchors.points, self._world_from_map))
             with self._ledger.timed("photos"):
-                self._photographer.add(view, placed.row, placed.map_from_sensor, shot.movers)
+                self.photographer.add(view, placed.row, placed.map_from_sensor, shot.movers)
             yield shot
 
     def fit(self, shot: Shot, hurry: bool) -> None:
@@ -125,7 +125,7 @@ class Builder:
         cast = self._casting.cast(self.route.corrected(self.movers.tracks()))
         facts = replace(self.facts, last_id=self.atlas.registry.last)
         trajectory, loops = self.route.trajectory(), np.array(self.route.graph.true_loops(), np.int64).reshape(-1, 2)
-        return Contents(facts, vocabulary, trajectory, submaps, cast, self._photographer.albums(), loops)
+        return Contents(facts, vocabulary, trajectory, submaps, cast, self.photographer.albums(), loops)
 
     def _drifts(self, scan: Scan) -> bool:
         settings = self._config.mapping

@@ -1,16 +1,20 @@
 """Keeps a photo from each place and direction, so that the albums grow with the map and not with time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from panogs_ros.geometry import invert
+from panogs_ros.sensing.camera import Camera
+from panogs_ros.sensing.frame import Frame, UnreadableImageError
 from panogs_ros.splatting.view import View
 from panogs_ros.splatting.visibility import Sight
 from panogs_ros.store.album import Album, Photo, as_jpeg, reduced
-from panogs_ros.store.records import Shelve
+from panogs_ros.store.records import Shelve, spill
 
 _PLACE = 20  # voxels across
 _PIXELS = 500_000
@@ -21,9 +25,11 @@ _MOVER = 30  # points in view, for a mover to be worth a photo
 
 
 class Photographer:
-    def __init__(self, voxel: float, start: Sequence[Album], shelve: Shelve) -> None:
-        self._place, self._shelve = _PLACE * voxel, shelve
-        self._full = list(start)
+    """Without `pictures`, a photo has only its camera's lens and place, and some of its scan's points."""
+
+    def __init__(self, voxel: float, start: Sequence[Album], shelve: Shelve, pictures: bool = True) -> None:
+        self._place, self._shelve, self._pictures = _PLACE * voxel, shelve, pictures
+        self._full = [album.to_be_blurred() if pictures else _blank(list(album)) for album in start]
         self._open: dict[str, list[Photo]] = defaultdict(list)
         self._stands: set[tuple[str, bytes]] = set()
         self._best_of_movers: dict[int, int] = {}
@@ -42,14 +48,55 @@ class Photographer:
         self._best_of_movers |= better
         points = _some_points(view, _POINTS * (4 if len(self._open[name]) == _OVERLAY else 1))
         small = reduced(view.camera, _PIXELS)
-        jpeg = as_jpeg(cv2.resize(view.pixels, (small.width, small.height), interpolation=cv2.INTER_AREA))
+        jpeg = _jpeg(view.pixels, small) if self._pictures else np.zeros(0, np.uint8)
         self._open[name].append(Photo(small, scan, invert(map_from_sensor) @ map_from_camera, jpeg, points))
         if len(self._open[name]) == _ALBUM:
-            self._full.append(self._shelve(Album.of(self._open.pop(name))))
+            photos = self._open.pop(name)
+            self._full.append(self._holding(self._shelve(_blank(photos)), photos, spill))
+
+    def retake(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """Passes on the frames of a checkpoint, and takes their pictures again, since a checkpoint holds none."""
+        lacking = {n: list(album) for n, album in enumerate(self._full) if self._pictures and not album.pictured.any()}
+        wanted = defaultdict(list)
+        for number, photos in lacking.items():
+            for row, photo in enumerate(photos):
+                wanted[photo.scan].append((number, row))
+        for scan, frame in enumerate(frames):
+            for number, row in wanted[scan]:
+                photos = lacking[number]
+                photos[row] = _retaken(photos[row], frame)
+                if row == len(photos) - 1:
+                    self._full[number] = self._holding(self._full[number], lacking.pop(number), spill)
+            yield frame
 
     def albums(self) -> tuple[Album, ...]:
         """The full ones are the same objects at each call."""
-        return (*self._full, *map(Album.of, self._open.values()))
+        return (*self._full, *(self._holding(_blank(photos), photos) for photos in self._open.values()))
+
+    def _holding(self, album: Album, photos: Sequence[Photo], shelve: Shelve | None = None) -> Album:
+        """The album with these photos as its originals."""
+        if not self._pictures:
+            return album
+        return album.with_originals(shelve(Album.of(photos)) if shelve else Album.of(photos))
+
+
+def _blank(photos: Sequence[Photo]) -> Album:
+    return Album.of([photo.without_picture() for photo in photos])
+
+
+def _jpeg(pixels: np.ndarray, camera: Camera) -> np.ndarray:
+    return as_jpeg(cv2.resize(pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA))
+
+
+def _retaken(photo: Photo, frame: Frame) -> Photo:
+    for image in frame.images:
+        with suppress(UnreadableImageError):
+            if image.camera.name == photo.camera.name:
+                # The photo was turned upright, and its mount tells by how many quarter turns.
+                cos, sin = (invert(photo.sensor_from_camera) @ invert(image.camera_from_sensor))[0, :2]
+                pixels = np.ascontiguousarray(np.rot90(image.pixels, round(np.arctan2(sin, cos) / (np.pi / 2))))
+                return replace(photo, jpeg=_jpeg(pixels, photo.camera))
+    return photo
 
 
 def _some_points(view: View, count: int) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Input images that are kept with the map, to show what its instances look like and to judge it by."""
+"""Input images that are kept with the map, to show what its instances look like and how it is calibrated."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import astuple, dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -19,17 +20,24 @@ class Photo:
     camera: Camera
     scan: int  # a row of the trajectory
     sensor_from_camera: np.ndarray  # [4, 4]
-    jpeg: np.ndarray  # [B] uint8
+    jpeg: np.ndarray  # [B] uint8; empty if the picture is not kept
     points: np.ndarray  # [P, 3] float16, some of the scan's that it shows, in the camera's frame
 
     @property
     def pixels(self) -> np.ndarray:  # [H, W, 3] uint8 RGB
         return np.ascontiguousarray(cv2.imdecode(self.jpeg, cv2.IMREAD_COLOR)[..., ::-1])
 
+    def without_picture(self) -> "Photo":
+        return replace(self, jpeg=np.zeros(0, np.uint8))
+
 
 @dataclass(frozen=True, eq=False)
 class Album:
-    """Some photos of one camera, packed as one record."""
+    """Some photos of one camera, packed as one record.
+
+    Until people are blurred in them, new pictures are only in `originals`, which is never stored. So neither a
+    checkpoint nor any other writer can put them in the output folder.
+    """
 
     name: np.ndarray  # uint8, the camera's name in UTF-8
     lenses: np.ndarray  # [K, 6] width, height, fx, fy, cx, cy
@@ -38,9 +46,13 @@ class Album:
     jpegs: np.ndarray  # uint8, end to end
     points: np.ndarray  # float16, likewise
     starts: np.ndarray  # [K + 1, 2] of each photo in `jpegs` and `points`
+    originals: "Album | None" = field(default=None, kw_only=True, metadata={"stored": False})
 
     def __len__(self) -> int:
         return len(self.scans)
+
+    def __iter__(self) -> Iterator[Photo]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, row: int) -> Photo:
         width, height, *lens = self.lenses[row].tolist()
@@ -55,6 +67,22 @@ class Album:
     @property
     def point_counts(self) -> np.ndarray:
         return np.diff(self.starts[:, 1])
+
+    @property
+    def pictured(self) -> np.ndarray:
+        """[K] bool: whether each photo has its picture."""
+        return np.diff(self.starts[:, 0]) > 0
+
+    def to_be_blurred(self) -> "Album":
+        """The same album with its pictures as its originals, so that people are looked for in them once more."""
+        if self.originals or not self.pictured.any():
+            return self
+        return self.with_originals(self)
+
+    def with_originals(self, originals: "Album") -> "Album":
+        album = copy(self)  # It keeps the file that backs it.
+        vars(album)["originals"] = originals
+        return album
 
     @staticmethod
     def of(photos: Sequence[Photo]) -> "Album":

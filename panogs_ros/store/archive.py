@@ -15,8 +15,9 @@ import numpy as np
 
 from panogs_ros.panoptic.classifier import Verdicts
 from panogs_ros.store.contents import Contents
-from panogs_ros.store.folder import INDEX, NEXT_INDEX, RECORD, clear_derived, flush, holds_map, staged, writing
+from panogs_ros.store.folder import INDEX, NEXT_INDEX, RECORD, flush, holds_map, peek_json, staged, writing
 from panogs_ros.store.layout import State, file_name, index_bytes
+from panogs_ros.store.output_folder import clear_derived
 from panogs_ros.store.record_file import RecordFile, pack
 from panogs_ros.store.records import Record, backed, file_of, flatten
 from panogs_ros.store.submap import Submap
@@ -58,10 +59,13 @@ class Archive:
     def save(self, contents: Contents, verdicts: Sequence[Verdicts]) -> None:
         """Replaces the folder's map, and removes what was made from that."""
         index = self._write_records(contents, verdicts, None)
+        format1 = self._format1_files()
         clear_derived(self._output)
         self._commit(self._folder / INDEX, index)
         (self._folder / NEXT_INDEX).unlink(missing_ok=True)
-        self._sweep(format1=True)
+        for path in format1:
+            path.unlink(missing_ok=True)
+        self._sweep()
 
     def abandon(self) -> None:
         """Removes the checkpoints of a run that has come to nothing."""
@@ -103,10 +107,18 @@ class Archive:
             flush(self._folder)
         flush(self._folder)
 
-    def _sweep(self, format1: bool = False) -> None:
-        """Removes the files that no index lists. It looks for digests as words, so any format's index keeps its own."""
+    def _format1_files(self) -> list[Path]:
+        """The files of the folder's map, if that has format 1. They have plain names, which its index counts."""
+        index = peek_json(self._folder / INDEX)
+        if not isinstance(index, dict) or index.get("format") != 1:
+            return []
+        numbered = (f"{kind}-{number}" for kind in ("submap", "photo") for number in range(index.get(f"{kind}s", 0)))
+        return [self._folder / f"{name}.safetensors" for name in ("trajectory", "movers", *numbered)]
+
+    def _sweep(self) -> None:
+        """Removes the records that no index lists. It looks for digests as words, which works for any format."""
         indexes = (self._folder / name for name in (INDEX, NEXT_INDEX))
         words = {word for path in indexes if path.exists() for word in path.read_text(errors="replace").split('"')}
         for path in list(self._folder.glob("*.safetensors")):
-            if (format1 or RECORD.fullmatch(path.name)) and path.stem.rpartition("-")[2] not in words:
+            if RECORD.fullmatch(path.name) and not path.is_symlink() and path.stem.rpartition("-")[2] not in words:
                 path.unlink(missing_ok=True)

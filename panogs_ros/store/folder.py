@@ -1,19 +1,21 @@
-"""The output folder: what it may hold, and writing into it without losing anything."""
+"""The names in an output folder, and writing a file so that it is whole or absent."""
 
+import json
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from panogs_ros.errors import InputError
 
 INDEX = "index.json"
 NEXT_INDEX = "next.json"  # of a map in the making, until it is whole and replaces the one that INDEX lists
-PARTIAL = ".partial"  # starts the name of whatever is still being written
-RECORD = re.compile(r"[a-z]+-[0-9a-f]{16}\.safetensors")
+PARTIAL = ".partial-panogs-"  # starts the name of whatever is still being written
+RECORD = re.compile(r"(submap|album|state|work)-[0-9a-f]{16}\.safetensors")
 SCAN_LABELS = ("labels", "motion", "movable", "instance_ids.csv")
 ALWAYS_DERIVED = (
     "panoptic.ply", "gaussians.ply", "instances.json", "classes.yaml", "trajectory.tum", "report.json", "report.html",
@@ -26,17 +28,25 @@ class WriteError(InputError):
 
 
 def holds_map(folder: str | Path) -> bool:
-    return Path(folder, "map", INDEX).is_file()
+    return is_index(Path(folder, "map", INDEX))
 
 
-def claim(folder: Path, overwrite: bool = False) -> None:
-    """Makes the folder, and refuses one in which saving would destroy something."""
-    if holds_map(folder) and not overwrite:
-        raise InputError(f"{folder} holds another map. Name a new folder, or replace that map with --overwrite.")
-    if not holds_map(folder) and (taken := [name for name in ("map", *DERIVED) if _is_taken(folder / name)]):
-        raise InputError(f"{folder} holds {taken[0]}, which saving a map would replace. Name a new folder.")
-    with entering(folder):
-        TemporaryFile(dir=folder).close()
+def is_index(path: Path) -> bool:
+    """Whether the file is the index of a map, even a damaged one, and not a file of the user's with that name."""
+    index = peek_json(path)
+    if isinstance(index, dict) and {"format", "facts"} <= index.keys():
+        return True
+    # A damaged index is known by its start, or, if nothing can be read of it, by the map's files beside it.
+    is_damaged = path.is_file() and (index is None or path.read_bytes().startswith(b'{"format"'))
+    return is_damaged and any(path.parent.glob("submap-*.safetensors"))
+
+
+def peek_json(path: Path) -> Any:
+    """What a JSON file holds, or None if it is missing or is not JSON."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 @contextmanager
@@ -51,13 +61,10 @@ def entering(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """A path to write a file or a folder at. It takes the target's place only once it is whole and on the disk."""
+    """Gives a path to write a file at. The file takes the target's place only once it is whole and on the disk."""
     with writing(target), TemporaryDirectory(prefix=PARTIAL, dir=target.parent) as stage:
         yield (path := Path(stage, target.name))
-        for written in (*path.rglob("*"), path):
-            flush(written)
-        if target.is_dir():
-            target.rename(Path(stage, ".old"))
+        flush(path)
         path.replace(target)
 
 
@@ -80,23 +87,7 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def clear_derived(folder: Path) -> None:
-    """Removes what was made from an earlier map, so that none of it is taken for the new one's."""
-    for path in (folder / name for name in DERIVED):
-        if path.is_dir():  # It goes aside first, since half a folder of labels would pass for a whole one.
-            with TemporaryDirectory(prefix=PARTIAL, dir=folder) as aside:
-                path.rename(Path(aside, path.name))
-        path.unlink(missing_ok=True)
-
-
 def clear_partial(folder: Path) -> None:
     """Removes what a writer left when it was killed. Hold the folder's lock."""
     for leftover in (*folder.glob(f"{PARTIAL}*"), *folder.glob(f"map/{PARTIAL}*")):
         shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _is_taken(path: Path) -> bool:
-    """A run that was killed before its first checkpoint leaves a map/ that is of no use."""
-    if path.name == "map" and path.is_dir():
-        return not all(RECORD.fullmatch(one.name) or one.name.startswith(PARTIAL) for one in path.iterdir())
-    return path.exists()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ from panogs_ros.panoptic.screening import Screening
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.ledger import logger
 from panogs_ros.splatting.gaussians import Gaussians
+from panogs_ros.store.album import Album
 from panogs_ros.store.archive import Archive
+from panogs_ros.store.blurring import blurred_albums
 from panogs_ros.store.contents import Contents
 from panogs_ros.store.exports import write_exports
 from panogs_ros.store.finder import Finder
-from panogs_ros.store.folder import claim
 from panogs_ros.store.labelling import Labelling
+from panogs_ros.store.output_folder import adding_derived, claim
 from panogs_ros.store.place import Near, within
 from panogs_ros.store.reading import read_map
 from panogs_ros.store.results import Instance, LabelledCloud
@@ -53,17 +56,25 @@ class PanopticMap:
             logger.warning(f"The map in {folder} is unfinished, and may lack what was near the sensor.{advice}")
         return known
 
+    @cached_property
+    def albums(self) -> tuple[Album, ...]:
+        """The photos as they are stored and shown: with the people that were found blurred."""
+        return blurred_albums(self.contents, self.labelling)
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Writes map/ first, and then the exports. A map that is replaced stays until the new one is whole."""
         folder = Path(folder).expanduser()
-        claim(folder, overwrite)
-        Archive(folder).save(self.contents, self.labelling.all_verdicts(self.contents))
-        write_exports(self, folder)
+        claim(folder, overwrite, self.vocabulary)
+        Archive(folder).save(replace(self.contents, albums=self.albums), self.labelling.all_verdicts(self.contents))
+        with adding_derived(folder) as stage:
+            write_exports(self, stage)
 
     def relabel(self, classes: Vocabulary | str | Path) -> "PanopticMap":
         """The same map under another vocabulary. Objects keep their ids."""
         vocabulary = classes if isinstance(classes, Vocabulary) else load_vocabulary(classes)
-        return PanopticMap(replace(self.contents, vocabulary=complete(vocabulary, self.encoder)), self.encoder)
+        vocabulary = complete(vocabulary, self.encoder)
+        albums = tuple(album.to_be_blurred() for album in self.contents.albums)  # It may find more people.
+        return PanopticMap(replace(self.contents, vocabulary=vocabulary, albums=albums), self.encoder)
 
     def instances(self) -> list[Instance]:
         """The countable things, best first."""

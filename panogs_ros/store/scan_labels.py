@@ -1,7 +1,7 @@
 """A label for each point of each scan, in SemanticKITTI's form."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from panogs_ros.geometry import transform
 from panogs_ros.sensing.frame import Frame, Scan
 from panogs_ros.sensing.odometry import replay
 from panogs_ros.sensing.registration import usable
-from panogs_ros.store.folder import SCAN_LABELS, staged
+from panogs_ros.store.folder import SCAN_LABELS
+from panogs_ros.store.output_folder import ID_TABLE, LABEL_FOLDERS, label_obstacles, own_files
+from panogs_ros.store.own_files import InTheWayError
 from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.short_ids import ShortIds
 
 STATIC, MOVING = 9, 251
-*FOLDERS, ID_TABLE = SCAN_LABELS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +35,10 @@ class LabelledScan:
         return LabelledScan(replace(scan, points=scan.points[kept]), *(column[kept] for column in columns))
 
     def write(self, folder: Path, name: str, ids: ShortIds) -> None:
-        """A file in each of FOLDERS."""
+        """Writes a file in each of LABEL_FOLDERS."""
         words = ids.shorten(name, self.instances) << 16 | self.labels
-        for kind, column in zip(FOLDERS, (words, np.where(self.moving, MOVING, STATIC), self.movable), strict=True):
+        columns = words, np.where(self.moving, MOVING, STATIC), self.movable
+        for kind, column in zip(LABEL_FOLDERS, columns, strict=True):
             (folder / kind).mkdir(exist_ok=True)
             (folder / kind / f"{name}.label").write_bytes(column.astype("<u4").data)
 
@@ -66,16 +68,13 @@ def write_scan_labels(known: PanopticMap, frames: Iterable[Frame], folder: Path)
 
 @contextmanager
 def staged_scan_labels(known: PanopticMap, frames: Iterable[Frame], folder: Path) -> Iterator[None]:
-    """Writes them aside, and puts them in place at its end: labels/ last, so a folder that has it has all the rest."""
+    """Writes the labels aside. When the block ends, they replace the earlier scan labels of panogs."""
+    for path in label_obstacles(folder):
+        raise InTheWayError.of(path)
     ids = short_ids(known)
-    with staged(folder / FOLDERS[0]) as labels, ExitStack() as others:
-        stage = labels.parent
-        for kind in FOLDERS:
-            (stage / kind).mkdir()
+    with own_files(folder).adding(replacing=SCAN_LABELS) as stage:
         for labelled in label_scans(known, frames):
             labelled.write(stage, labelled.scan.frame.name, ids)
-        yield
-        for kind in FOLDERS[1:]:
-            (stage / kind).rename(others.enter_context(staged(folder / kind)))
         if ids.changes:
-            ids.write(others.enter_context(staged(folder / ID_TABLE)))
+            ids.write(stage / ID_TABLE)
+        yield

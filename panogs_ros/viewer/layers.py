@@ -121,7 +121,9 @@ class Search:
 
     def __init__(self, known: PanopticMap, text: str, in_parts: bool) -> None:
         self.text, self.found = text, known.query(text, in_parts)
-        self._in_parts, (self._labelling, self._label) = in_parts, known.labelling_for(text)
+        self._labelling, self._label = known.labelling_for(text)
+        # As in `query`, parts answer when no whole object does.
+        self._in_parts = in_parts or not self._labelling.instances(known.contents, self._label)
 
     def ids(self, submap: Submap, anchors: np.ndarray) -> np.ndarray:
         """The match that each belongs to, or 0."""

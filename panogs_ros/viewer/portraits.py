@@ -1,5 +1,7 @@
 """The best picture of each instance, cut from the map's photos."""
 
+from dataclasses import astuple
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,7 @@ from panogs_ros.geometry import invert, rigid, transform
 from panogs_ros.motion.tracks import axes
 from panogs_ros.panoptic.boxes import corners
 from panogs_ros.sensing.camera import Camera
+from panogs_ros.sensing.upright import Turn
 from panogs_ros.store.album import Photo
 from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.results import Instance
@@ -19,11 +22,13 @@ _LEAST = 48  # pixels of the photo across a portrait
 
 
 class Gallery:
-    """All of a map's photos, numbered in the order of their scans. Only those that are asked for are read."""
+    """A map's photos that have a picture, numbered in the order of their scans. Each is read when it is asked for."""
 
     def __init__(self, known: PanopticMap) -> None:
         self._known, path = known, known.trajectory.poses
-        every = ((album, row, scan) for album in known.contents.albums for row, scan in enumerate(album.scans.tolist()))
+        every = (
+            (album, row, int(album.scans[row])) for album in known.albums for row in np.flatnonzero(album.pictured)
+        )
         self._places = sorted((place for place in every if place[2] < len(path)), key=lambda place: place[2])
         self._scans = np.array([scan for _, _, scan in self._places], int)
         self._lenses = np.array([album.lenses[row] for album, row, _ in self._places])
@@ -50,7 +55,7 @@ class Gallery:
         """A square picture, and where it is from."""
         if (picture := self.crop(instance, side)) is not None:
             return picture, "From the input image that shows it best."
-        if len(self) and not self._track(instance) and (picture := self._render(instance, side)) is not None:
+        if not self._track(instance) and (picture := self._render(instance, side)) is not None:
             return picture, "Rendered, since no image that the map keeps shows it."
         return None, "No image that the map keeps shows it."
 
@@ -65,24 +70,30 @@ class Gallery:
         if not any(shares.values()):
             return None
         best = max(tried, key=lambda n: shares[n] * whole[n] ** 2)
-        x, y, width = _square(frames[best], self._lenses[best])
+        pixels, frame, lens = self[best].pixels, frames[best], self._lenses[best]
+        if turn := Turn.upright(self[best].camera, self.poses[best][2, :3]):
+            pixels, (_, lens, frame) = turn.picture(pixels), _turned(turn, self.poses[best], boxes[best])
+        x, y, width = _square(frame, lens)
         how = cv2.INTER_AREA if width > side else cv2.INTER_CUBIC
-        picture = cv2.resize(self[best].pixels[y : y + width, x : x + width], (side, side), interpolation=how)
-        return _framed(picture, (frames[best] - (x, y)) / width)
+        picture = cv2.resize(pixels[y : y + width, x : x + width], (side, side), interpolation=how)
+        return _framed(picture, (frame - (x, y)) / width)
 
     def _render(self, instance: Instance, side: int) -> np.ndarray | None:
         """The Gaussians, from where on the path a camera framed it best."""
-        path, firsts = self._known.trajectory.poses, [numbers[0] for numbers in self.cameras.values()]
-        poses, lenses = (
-            (path[:, None] @ self._mounts[firsts]).reshape(-1, 4, 4),
-            np.tile(self._lenses[firsts], (len(path), 1)),
-        )
+        path, firsts = self._known.trajectory.poses, first_photos(self._known).values()
+        if not firsts:
+            return None
+        poses = (path[:, None] @ np.array([photo.sensor_from_camera for photo in firsts])).reshape(-1, 4, 4)
+        lenses = np.tile([astuple(photo.camera)[1:7] for photo in firsts], (len(path), 1))
         frames, shown, whole = _framing(np.tile(box_of(instance), (len(poses), 1)), poses, lenses)
         if not shown[best := (shown * whole**2).argmax()]:
             return None
-        (x, y, width), (fx, fy, cx, cy) = _square(frames[best], lenses[best]), lenses[best, 2:].tolist()
-        picture = self._known.render(Camera("", width, width, fx, fy, cx - x, cy - y).resized(side, side), poses[best])
-        return _framed(picture, (frames[best] - (x, y)) / width)
+        pose, lens, frame = poses[best], lenses[best], frames[best]
+        if turn := Turn.upright(Camera("", *lens.tolist()), pose[2, :3]):
+            pose, lens, frame = _turned(turn, pose, box_of(instance))
+        (x, y, width), (fx, fy, cx, cy) = _square(frame, lens), lens[2:].tolist()
+        picture = self._known.render(Camera("", width, width, fx, fy, cx - x, cy - y).resized(side, side), pose)
+        return _framed(picture, (frame - (x, y)) / width)
 
     def _track(self, instance: Instance) -> int:
         """Its number as a mover, or 0."""
@@ -96,6 +107,14 @@ class Gallery:
         own = tracks[tracks.numbers == number]
         at = dict(zip(own.stamps.tolist(), np.c_[own.centres, own.sizes, own.yaws], strict=True))
         return np.array([at.get(stamp, [np.nan] * 7) for stamp in self._known.trajectory.stamps[self._scans].tolist()])
+
+
+def first_photos(known: PanopticMap) -> dict[str, Photo]:
+    """Each camera's first photo, by its name. It gives the camera's lens and mount, even if it has no picture."""
+    firsts: dict[str, Photo] = {}
+    for album in sorted(known.contents.albums, key=lambda album: album.scans[0]):
+        firsts.setdefault(album.camera_name, album[0])
+    return firsts
 
 
 def box_of(instance: Instance) -> np.ndarray:
@@ -119,6 +138,12 @@ def _framing(boxes: np.ndarray, poses: np.ndarray, lenses: np.ndarray) -> tuple[
     frames = outlines.clip(0, lenses[:, None, :2])
     shown = np.diff(frames, axis=1).prod((1, 2)) * (points[..., 2].mean(1) > 0)
     return frames, shown, shown / np.maximum(np.diff(outlines, axis=1).prod((1, 2)), 1e-9)
+
+
+def _turned(turn: Turn, pose: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pose and the lens of a camera after a turn, and the frame of a box in its picture."""
+    pose, lens = pose @ invert(turn.turned_from_camera), np.array(astuple(turn.camera)[1:])
+    return pose, lens, _framing(box[None], pose[None], lens[None])[0][0]
 
 
 def _framed(picture: np.ndarray, frame: np.ndarray) -> np.ndarray:

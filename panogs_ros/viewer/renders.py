@@ -63,8 +63,10 @@ def write(paint: Painter, shots: Shots, output: Path, floats: bool, overwrite: b
 
 
 def _make_way(file: Path, overwrite: bool) -> None:
-    if file.is_dir() or (not overwrite and (file.exists() or file.is_symlink())):
-        raise InputError(f"{file} exists. Name another output{'' if file.is_dir() else ', or give --overwrite'}.")
+    if file.is_dir() or file.is_symlink():
+        raise InputError(f"{file} exists, as a {'link' if file.is_symlink() else 'folder'}. Name another output.")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists. Name another output, or give --overwrite.")
     file.parent.mkdir(parents=True, exist_ok=True)
 
 

@@ -44,7 +44,7 @@ class Viewer:
 
     def show(self, known: PanopticMap) -> None:
         with self._lock:
-            self._known, self._gallery, self._instances = known, Gallery(known), known.instances()
+            self._known, self._instances = known, known.instances()
             self._places = known.trajectory.poses[:, :3, 3] - known.origin
             self._ceiling = ceiling(known, known.cloud(100_000).points) - known.origin[2]
             self._roof.visible = bool(np.isfinite(self._ceiling))
@@ -208,5 +208,5 @@ class Viewer:
 
     def _select(self, instance: Instance | None, otherwise: str = "") -> None:
         self._stage.boxes("selected", [instance] if instance else [], self._known.origin, _WHITE, 4)
-        card = panel("card", instance, *self._gallery.portrait(instance, _PORTRAIT)) if instance else otherwise
+        card = panel("card", instance, *Gallery(self._known).portrait(instance, _PORTRAIT)) if instance else otherwise
         self._card.content = card

@@ -14,7 +14,7 @@ from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.sensing.pose_files import read_poses
 from panogs_ros.sensing.trajectory import Trajectory
 from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.viewer.portraits import Gallery
+from panogs_ros.viewer.portraits import first_photos
 
 _RATE = 10.0  # frames a second, where no times are known
 _PLAIN = Camera("plain", 960, 540, 680, 680, 479.5, 269.5)
@@ -42,10 +42,10 @@ class Shots:
 
 def along(known: PanopticMap, camera: str | None, file: Path | None) -> Shots:
     """A recorded camera as it was mounted, carried along the range sensor's poses: the map's, or those of a file."""
-    cameras = (gallery := Gallery(known)).cameras
+    cameras = first_photos(known)
     if camera is not None and camera not in cameras:
         raise InputError(f"The map has no camera '{camera}'. It has: {', '.join(cameras)}.")
-    photo = gallery[cameras[camera][0] if camera else 0] if cameras else None
+    photo = cameras[camera] if camera else next(iter(cameras.values()), None)
     lens, mount = (photo.camera, photo.sensor_from_camera) if photo else (_PLAIN, OPTICAL_FROM_SENSOR.T)
     path = read_poses(file.expanduser()) if file else known.trajectory
     poses, rate = (path.poses, _rate(path)) if isinstance(path, Trajectory) else (path, _RATE)

@@ -1,0 +1,75 @@
+"""Blurs people in a map's photos."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from panogs_ros.geometry import invert, transform
+from panogs_ros.panoptic.boxes import corners
+from panogs_ros.sensing.trajectory import Trajectory
+from panogs_ros.store.album import Album, Photo, as_jpeg
+from panogs_ros.store.contents import Contents
+from panogs_ros.store.labelling import Labelling
+from panogs_ros.store.people import People, find_people
+from panogs_ros.store.records import spill
+
+_MARGIN = 0.2  # metres around a box, for limbs and for small errors of calibration and timing
+_TALL = 1.8  # metres. A box is raised to this height, since a scan often misses the head.
+_DETAIL = 0.3  # metres; the finest detail that is left, which is larger than a face
+_NEAREST = 0.1  # metres in front of the camera, at which a box is cut off
+_SMALLEST = 12  # pixels of a person's height; a face of less than two pixels shows nothing
+
+
+def blurred_albums(contents: Contents, labelling: Labelling) -> tuple[Album, ...]:
+    """The albums as they may be stored and shown. Each that has `originals` gets those, with its people blurred."""
+    if not any(album.originals for album in contents.albums):
+        return contents.albums
+    people = find_people(contents, labelling)
+    return tuple(_blurred_album(album, people, contents.trajectory) for album in contents.albums)
+
+
+def _blurred_album(album: Album, people: People, path: Trajectory) -> Album:
+    if not album.originals:
+        return album
+    return spill(Album.of([_blurred_photo(photo, people, path) for photo in album.originals]))
+
+
+def _blurred_photo(photo: Photo, people: People, path: Trajectory) -> Photo:
+    if not len(photo.jpeg) or photo.scan >= len(path.stamps):
+        return photo.without_picture()
+    camera_from_world = invert(path.poses[photo.scan] @ photo.sensor_from_camera)
+    if not (regions := _regions(photo, people.boxes(int(path.stamps[photo.scan])), camera_from_world)):
+        return photo
+    pixels = photo.pixels
+    for (left, top, right, bottom), detail in regions:
+        region, size = pixels[top:bottom, left:right], (right - left, bottom - top)
+        coarse = cv2.resize(region, [max(int(side / detail), 1) for side in size], interpolation=cv2.INTER_AREA)
+        region[:] = cv2.resize(coarse, size, interpolation=cv2.INTER_LINEAR)
+    return replace(photo, jpeg=as_jpeg(pixels))
+
+
+def _regions(photo: Photo, boxes: np.ndarray, camera_from_world: np.ndarray) -> list[tuple[list[int], float]]:
+    """For each box in view: the left, top, right and bottom of its pixels, and the size of _DETAIL in pixels."""
+    camera, boxes = photo.camera, boxes.copy()
+    depths = transform(camera_from_world, boxes[:, :3])[:, 2]
+    boxes = boxes[camera.fx * _TALL > _SMALLEST * abs(depths)]
+    lacking = np.maximum(_TALL - boxes[:, 5], 0)
+    boxes[:, 2] += lacking / 2
+    boxes[:, 3:6] += np.outer(lacking, (0, 0, 1)) + 2 * _MARGIN
+    regions = []
+    for points in corners(boxes) @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]:
+        if len(points := _in_front(points)):
+            places = points[:, :2] / points[:, 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+            low, high = np.clip([places.min(0), places.max(0) + 1], 0, (camera.width, camera.height)).astype(int)
+            if (high > low).all():
+                regions.append(([*low.tolist(), *high.tolist()], max(camera.fx * _DETAIL / points[:, 2].mean(), 2)))
+    return regions
+
+
+def _in_front(points: np.ndarray) -> np.ndarray:
+    """Points that span the part of a box that is in front of the camera, from its [8, 3] corners."""
+    front, back = points[points[:, 2] >= _NEAREST], points[points[:, 2] < _NEAREST]
+    steps = back[None] - front[:, None]
+    crossings = front[:, None] + steps * (_NEAREST - front[:, None, 2:]) / steps[..., 2:]
+    return np.r_[front, crossings.reshape(-1, 3)]

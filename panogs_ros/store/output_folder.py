@@ -1,0 +1,126 @@
+"""Which files in a map's output folder are those of panogs, and which of the user's are in the way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from panogs_ros.errors import InputError
+from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
+from panogs_ros.store.folder import (
+    ALWAYS_DERIVED,
+    DERIVED,
+    INDEX,
+    NEXT_INDEX,
+    RECORD,
+    SCAN_LABELS,
+    entering,
+    holds_map,
+    is_index,
+    peek_json,
+)
+from panogs_ros.store.own_files import InTheWayError, OwnFiles, files_under
+
+*LABEL_FOLDERS, ID_TABLE = SCAN_LABELS
+
+
+def own_files(folder: Path) -> OwnFiles:
+    return OwnFiles(folder, partial(_written_by_earlier_release, folder))
+
+
+def claim(
+    folder: Path, overwrite: bool = False, vocabulary: Vocabulary | None = None, scan_labels: bool = False
+) -> None:
+    """Makes the folder. It refuses one in which saving a map would replace a file of the user's, or a map unasked."""
+    if holds_map(folder) and not overwrite:
+        raise InputError(f"{folder} holds another map. Name a new folder, or replace that map with --overwrite.")
+    for path in in_the_way(folder, vocabulary, scan_labels):
+        raise InTheWayError.of(path)
+    if not overwrite and (left := [name for name in DERIVED if own_files(folder).present(name)]):
+        raise InputError(f"{folder} holds {left[0]} of another map. Name a new folder, or replace it with --overwrite.")
+    with entering(folder):
+        TemporaryFile(dir=folder).close()
+
+
+def in_the_way(folder: Path, vocabulary: Vocabulary | None = None, scan_labels: bool = False) -> list[Path]:
+    """The user's files that keep a map from being saved in the folder.
+
+    A classes.yaml that holds the map's `vocabulary` is not among them: it can stay as it is.
+    """
+    own = own_files(folder)
+    found = list(own.obstacles(folder / name for name in ALWAYS_DERIVED))
+    found = [path for path in found if not (vocabulary and _lists(path, vocabulary))]
+    if scan_labels:
+        found += label_obstacles(folder)
+    if not holds_map(folder):  # It is another project's folder, such as a data set's with its true labels.
+        found += [path for name in SCAN_LABELS for path in files_under(folder / name) if not own.owns(path)]
+    return found + _map_obstacles(folder / "map")
+
+
+def label_obstacles(folder: Path) -> list[Path]:
+    """The user's files that scan labels would replace or be mixed up with."""
+    taken = []
+    for path in (folder / kind for kind in LABEL_FOLDERS):
+        if path.is_symlink() or path.is_file():
+            taken.append(path)
+        else:
+            taken += sorted(path.glob("*[0-9]*.label"))  # Scans are named by their numbers or their times.
+    return list(own_files(folder).obstacles([*taken, folder / ID_TABLE]))
+
+
+def has_scan_labels(folder: Path) -> bool:
+    """Whether panogs has written them, and none is missing."""
+    own = own_files(folder)
+    paths = [path for name in SCAN_LABELS for path in own.listed(name)]
+    return bool(paths) and all(path.exists() for path in paths)
+
+
+def clear_derived(folder: Path) -> None:
+    """Removes what panogs made from an earlier map, so that none of it is taken for the new one's."""
+    own_files(folder).remove(DERIVED)
+
+
+@contextmanager
+def adding_derived(folder: Path) -> Iterator[Path]:
+    """Gives an empty folder to write exports or a report in. Those that `folder` lacks then move into it."""
+    with own_files(folder).adding() as stage:
+        yield stage
+        for path in list(stage.iterdir()):
+            if os.path.lexists(folder / path.name):
+                path.unlink()
+
+
+def _map_obstacles(folder: Path) -> list[Path]:
+    if folder.is_symlink() or folder.is_file():
+        return [folder]
+    if holds_map(folder.parent):
+        indexes = (folder / name for name in (INDEX, NEXT_INDEX))
+        return [path for path in indexes if path.is_symlink() or (path.exists() and not is_index(path))]
+    # A run that was killed before its first checkpoint leaves records, and perhaps half-written files.
+    left = (path for path in sorted(folder.glob("*")) if not path.name.startswith(".partial"))
+    return [path for path in left if not RECORD.fullmatch(path.name)]
+
+
+def _lists(path: Path, vocabulary: Vocabulary) -> bool:
+    """Whether it is a class list with the vocabulary's ids, names and prompts."""
+    if path.name == "classes.yaml":
+        with suppress(InputError, OSError):
+            listed = load_vocabulary(path)
+            theirs, ours = ([(c.id, c.name, c.texts) for c in one.classes] for one in (listed, vocabulary))
+            return theirs == ours
+    return False
+
+
+def _written_by_earlier_release(folder: Path) -> Iterator[Path]:
+    """Releases up to 0.2.0 wrote exports beside each finished map, and three label files of one size for a scan."""
+    index, report = (peek_json(path) for path in (folder / "map" / INDEX, folder / "report.json"))
+    if not holds_map(folder) or (isinstance(index, dict) and index.get("finished") is False):
+        return
+    has_report = isinstance(report, dict) and {"map", "classes"} <= report.keys()  # A map saved from Python has none.
+    yield from (folder / name for name in ALWAYS_DERIVED if has_report or not name.startswith("report."))
+    for label in (folder / LABEL_FOLDERS[0]).glob("*.label"):
+        files = [folder / kind / label.name for kind in LABEL_FOLDERS]
+        if all(file.is_file() and file.stat().st_size == label.stat().st_size for file in files):
+            yield from (*files, folder / ID_TABLE)
