@@ -17,6 +17,7 @@ from panogs_ros.sources import Source, open_source
 from panogs_ros.splatting.target import pictured, reach
 from panogs_ros.splatting.visibility import sparse_depth
 from panogs_ros.store.own_input import OtherInputError, own_frames
+from panogs_ros.store.reading import read_map
 
 FIGURES = ("psnr", "ssim", "psnr_whole", "ssim_whole", "reach", "depth_mean", "depth_median", "depth_drawn")
 
@@ -55,7 +56,10 @@ def left_out(output: Output, recording: Path) -> Iterator[Scan]:
     mapped = set(trajectory.stamps.tolist())
     first, last = min(mapped), max(mapped)
     frames = (f for f in _open(recording, finer) if first < f.stamp < last and f.stamp not in mapped)
-    return (follow(frame, trajectory, frame.world_from_sensor) for frame in frames)
+    levelling = read_map(output.path).contents.facts.world_from_poses
+    return (
+        follow(f, trajectory, None if f.world_from_sensor is None else levelling @ f.world_from_sensor) for f in frames
+    )
 
 
 def _open(recording: Path, config: Config) -> Source:
