@@ -13,6 +13,7 @@ from panogs_ros.sources.bag_playback import Playback
 from panogs_ros.sources.bag_survey import LATENCY, QuietLedger, Survey, stamped
 
 PRECISION = SECOND // 20  # of an offset found from motion on real data; a smaller one is taken for none
+APART = round(0.18 * SECOND)  # A LiDAR's own delay puts the images at both ends of a bag up to so much after the scans.
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,38 @@ class Clock:
 
 
 SHARED = Clock(0, "one clock")
+GIVEN = "given"
 
 
 def guess_clocks(survey: Survey) -> dict[str, Clock]:
     """From the stamps at the recording's two ends."""
     given = given_offsets(survey.settings, survey.topics)
     cameras = [camera for camera in survey.topics.cameras if camera in survey.ends]
-    return {camera: Clock(given[camera], "given") if camera in given else _guess(survey, camera) for camera in cameras}
+    return {name: _given(survey, name, given[name]) if name in given else _guess(survey, name) for name in cameras}
+
+
+def _given(survey: Survey, camera: str, offset: int) -> Clock:
+    """A given offset is used. It is checked against motion if neither the stamps nor the record times bear it out."""
+    scans, images = survey.ends[survey.topics.scans], survey.ends[camera]
+    signs = images.first - scans.first, images.last - scans.last, scans.lag - images.lag
+    is_odd = _in_one_bag(survey, camera) and min(abs(offset - sign) for sign in signs) > LATENCY
+    return Clock(offset, GIVEN, "its stamps do not show the given offset" * is_odd)
+
+
+def _in_one_bag(survey: Survey, camera: str) -> bool:
+    return survey.recording.holders(camera)[0] in survey.recording.holders(survey.topics.scans)
 
 
 def _guess(survey: Survey, camera: str) -> Clock:
     scans, images = survey.ends[survey.topics.scans], survey.ends[camera]
     start, end = images.first - scans.first, images.last - scans.last
-    if survey.recording.holders(camera)[0] not in survey.recording.holders(survey.topics.scans):
+    if not _in_one_bag(survey, camera):
         doubt = "it is in another bag than the scans"
     elif max(abs(start), abs(end)) < LATENCY:
-        return SHARED
+        # A slow camera driver also makes the images start and end early, but then their record times show the delay.
+        if min(start, end) < APART and max(start, end) + max(images.lag - scans.lag, 0) > -APART:
+            return SHARED
+        doubt = "its images both start and end apart from the scans"
     elif abs(scans.lag - images.lag) > LATENCY:
         return Clock(scans.lag - images.lag, "from record times, to about 0.1 s", "its stamps and record times differ")
     elif min(start, end) > LATENCY or max(start, end) < -LATENCY:  # Converters copy stamps to record times.
@@ -67,12 +84,22 @@ def settle_clocks(survey: Survey, doubt_all: bool = False) -> dict[str, Clock]:
         try:
             offset = find_clock_offset(track, _images(survey, camera))
         except InputError as error:
+            if guess.basis == GIVEN:  # It stands, unless motion says otherwise.
+                continue
             if guess.usable:
                 doubt = f"{camera} may have its own clock: {guess.doubt}. " if guess.doubt else ""
                 survey.ledger.notice(f"{doubt}{error} For now: {guess}.")
             else:
                 survey.faults[camera] = f"{error} It is roughly {guess}."
                 del clocks[camera]
+            continue
+        if guess.basis == GIVEN:
+            if abs(offset - guess.offset) > APART:
+                survey.ledger.fault(
+                    "clock",
+                    f"input.clock_offsets puts the clock of {camera} {guess.offset / SECOND:+.2f} s from the scans', "
+                    f"but its images show {offset / SECOND:+.2f} s. Correct that setting, or remove it.",
+                )
             continue
         clocks[camera] = Clock(offset if abs(offset) > PRECISION else 0, "from motion")
         if clocks[camera].offset:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from panogs_ros.config import Config
-from panogs_ros.quality.verdict import judge
+from panogs_ros.quality.verdict import Verdict, judge
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.store.folder import staged
 from panogs_ros.store.panoptic_map import PanopticMap
@@ -50,6 +50,11 @@ def write_report(known: PanopticMap, folder: Path, run: dict[str, Any]) -> None:
     page = PAGES.get_template("report.html").render(report | pictures, plan=draw_plan(known, instances))
     with staged(folder / "report.html") as path:
         path.write_text(page, "utf-8")
+
+
+def judge_map(known: PanopticMap, run: dict[str, Any]) -> Verdict:
+    """The verdict that the report gives, without writing one. `run` is the mapper's `ledger.as_dict()`."""
+    return judge(run, check_map(_describe_map(known, known.instances())["map"]))
 
 
 def _describe_map(known: PanopticMap, instances: list[Instance]) -> dict[str, Any]:
