@@ -51,7 +51,7 @@ class CameraCheck:
         if check := self._proven or self._explained() or self._explained_by_edges():
             return check
         if not self._pairs:
-            return Check(self._name, "good", "It hardly moved, so its clock is not checked. Its edges show no fault.")
+            return Check(self._name, "good", "Its edges show no fault. It was not checked from view to view.")
         agreement = self._agreement / self._pairs
         if agreement >= _AGREES or self._pairs < _ENOUGH:
             return Check(self._name, "good", f"Its colours agree from view to view (correlation {agreement:.2f}).")
@@ -64,8 +64,10 @@ class CameraCheck:
         if not self._recent:
             return None
         scores = np.mean(self._recent, 0)
-        given, best = scores[self._harmless].max(), int(scores.argmax())
-        gain = (scores[best] - given) * min(len(self._recent) / _ENOUGH, 1)
+        harmless, best = int(np.where(self._harmless, scores, -1).argmax()), int(scores.argmax())
+        given, gains = scores[harmless], np.array([each[best] - each[harmless] for each in self._recent])
+        # A fault shows in most pairs. What one rough pose does to one pair must not count.
+        gain = min(gains.mean(), 1.5 * np.percentile(gains, 50, method="lower")) * min(len(gains) / _ENOUGH, 1)
         if gain < _DOUBTFUL_GAIN or scores[best] < _AGREES:
             return None
         cause, fault, advice = self._describe(guesses()[best])

@@ -90,20 +90,27 @@ class QualityMonitor:
         elif age >= _GLANCE and travel < _BASELINE / 3 and not self._glanced:
             self._glanced = True
             self._measure(start, scan, colours=False)
+            if self._poses.last_was_wrong:  # The sensor may be far away by the time that the poses say so.
+                self._rest(scan)
 
     def _close(self, start: _Sample, scan: Scan) -> None:
+        self._measure(start, scan, colours=_travel(start, scan) >= _PARALLAX)
+        self._rest(scan)
+
+    def _rest(self, scan: Scan) -> None:
+        """Ends the open pair, and sets the time of the next."""
         self._start, self._leaps, self._pairs = None, 0, self._pairs + 1
         self._due = scan.frame.stamp + _REST * (self._pairs >= _EAGER)
-        self._measure(start, scan, colours=_travel(start, scan) >= _PARALLAX)
 
     def _measure(self, first: _Sample, scan: Scan, colours: bool) -> None:
         if not (second := _sampled(scan)):
             return
-        if _travel(first, scan) < _BASELINE / 2:
-            self._compare_edges(scan)
         # Under wrong poses no colours agree, and the camera is not to blame.
         pair = ScanPair(first.points, second.points)
-        if (not pair.is_measurable or self._poses.add(first.scan, scan, pair)) and colours:
+        is_exact = not pair.is_measurable or self._poses.add(first.scan, scan, pair)
+        if not (is_exact and colours):
+            self._compare_edges(scan)
+        else:
             clouds = [transform(each.scan.world_from_sensor, each.points) for each in (first, second)]
             points = np.stack([cloud[: min(map(len, clouds))] for cloud in clouds], 1).reshape(-1, 3)
             before, after = _details(first.scan), _details(scan)

@@ -12,7 +12,9 @@ from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.sensing.frame import Scan
 from panogs_ros.sensing.ledger import Check
 
-_SLACK, _DRIFT = 0.5, 0.1  # Poses may be off by so many cells, or by this share of the way, whichever is more.
+_SLACK, _DRIFT = 0.6, 0.2  # One pair's poses may be off by so many cells, or by this share of the way if that is more.
+_SKEW = np.radians(3)  # They may be turned by so much too, as scans without point times seem to be in a bend.
+_BLUR = 0.5  # cells; if the poses misplace the points by more, colours disagree through no fault of the camera
 _APART = 0.2  # Scans of which a smaller share fits do not show the same place.
 _OVERLAP = np.radians(25), 15  # After a longer turn, or so many cells, even right scans may not.
 _SCALE = 0.08  # Poses may be so much too long or too short.
@@ -68,11 +70,18 @@ class PoseCheck:
         self._usual_fit: float | None = None  # of the last pair that a wide search confirmed
 
     def add(self, first: Scan, second: Scan, pair: ScanPair) -> bool:
-        """Measures two scans that are some way apart, and says whether they agree with their poses."""
+        """Measures two scans that are some way apart, and says whether their poses are exact enough to judge a camera."""
         given, shown = self._register(first, second, pair)
         outcome = _explain(first, second, pair, given, shown)
         self._outcomes.append(outcome)
-        return not outcome.mistake
+        blurred = (
+            pair.beats(shown, given) and pair.gap(given.first_from_second, shown.first_from_second) > _BLUR * pair.cell
+        )
+        return not (outcome.mistake or blurred)
+
+    @property
+    def last_was_wrong(self) -> bool:
+        return bool(self._outcomes and self._outcomes[-1].mistake)
 
     def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> None:
         """Measures neighbours whose poses depart from the `steady` motion. It is a jump unless the scans do too."""
@@ -91,13 +100,17 @@ class PoseCheck:
         elif often or self._tears or len(wrong) > max(total / 8, 1):
             blamed = wrong if often or not self._tears else self._tears
             named = Counter(outcome.mistake for outcome in blamed)
-            named["unknown"] //= 3  # A pair may show that it is wrong, but not why.
+            named["unknown"] //= 2  # A pair may show that it is wrong, but not why.
             commonest = max((outcome.mistake for outcome in blamed), key=named.__getitem__)
             blamed = [outcome for outcome in blamed if outcome.mistake == commonest]
         else:
             return Check("Poses", "good", finding)
-        cause, why, advice = _MISTAKES[mistake or commonest]
-        why = why.format(scan=blamed[0].scan, scale=np.median([outcome.scale for outcome in blamed]))
+        low, scale, high = np.percentile([outcome.scale for outcome in blamed], [25, 50, 75])
+        is_erratic = (mistake or commonest) == "scale" and high > low * max(
+            1.25, scale**0.3, 1 / max(scale, 1e-9) ** 0.3
+        )
+        cause, why, advice = _MISTAKES["unknown" if is_erratic else mistake or commonest]
+        why = why.format(scan=blamed[0].scan, scale=scale)
         level = "bad" if mistake or often or self._tears else "doubtful"
         return Check("Poses", level, f"{why} {finding}".strip(), advice, cause)
 
@@ -126,7 +139,7 @@ class PoseCheck:
             guesses += [np.eye(4), *(motion for _, motion in _misreadings(first, second))]
             shown = max(shown, pair.register(guesses), key=lambda found: found.fit)
             self._usual_fit = None if _contradicts(pair, given, shown, _SLACK) else float(given.fit)
-        return given, shown
+        return given, given if _has_own_support(pair, given, shown) else shown
 
 
 def _has_poses(scan: Scan) -> bool:
@@ -136,9 +149,19 @@ def _has_poses(scan: Scan) -> bool:
 def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells: float) -> bool:
     metres, radians = separation(np.eye(4), given.first_from_second)
     if given.fit < _APART and shown.fit < 2 * _APART:
-        return radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell
-    slack = max(cells * pair.cell, _DRIFT * shown.way)
-    return pair.beats(shown, given) and pair.gap(given.first_from_second, shown.first_from_second) > slack
+        return bool(radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell)
+    metres, radians = separation(given.first_from_second, shown.first_from_second)
+    return pair.beats(shown, given) and bool(metres > max(cells * pair.cell, _DRIFT * shown.way) or radians > _SKEW)
+
+
+def _has_own_support(pair: ScanPair, given: Registration, rival: Registration) -> bool:
+    """Whether some surfaces hold the given motion in place. Then a rival that fits more of them follows the traffic."""
+    motion = given.first_from_second
+    apart = rival.first_from_second[:3, 3] - motion[:3, 3]
+    if np.linalg.norm(apart) < _TEAR * pair.cell:
+        return False
+    step = pair.cell * apart / np.linalg.norm(apart)
+    return all(pair.beats(given, pair.at(rigid(translation=side * step) @ motion), 2.5) for side in (-1, 1))
 
 
 def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, shown: Registration) -> _Outcome:

@@ -73,10 +73,10 @@ class ScanPair:
         gained, lost = self._changes(one, other)
         return (gained - lost) / len(self._probes)
 
-    def beats(self, one: Registration, other: Registration) -> bool:
+    def beats(self, one: Registration, other: Registration, sigmas: float = 3.5) -> bool:
         """Whether `one` fits clearly better, by a sign test. Along a tunnel or in an open field, none does."""
         gained, lost = self._changes(one, other)
-        return gained - lost > 3.5 * (gained + lost) ** 0.5 and one.fit > 0.3
+        return gained - lost > sigmas * (gained + lost) ** 0.5 and one.fit > 0.3
 
     def gap(self, one: np.ndarray, other: np.ndarray) -> float:
         """The median distance between the probes' places under two motions."""
