@@ -3,14 +3,19 @@
 import errno
 import io
 import sqlite3
+from itertools import takewhile
 from pathlib import Path
 
 import dataset_folders as made
 import pytest
+from fakes import fake_models
 from recordings import SCANS, drive, opened, write_mcap, write_ros1, write_ros2
 from rosbags.serde import SerdeError
+from scenes import quick_config, small_street
 from zstandard import ZstdError
 
+from panogs_ros import pipeline
+from panogs_ros.simulation import Lidar, write_bag
 from panogs_ros.sources import bag_files, bag_mcap, bag_storage
 
 
@@ -83,3 +88,20 @@ def test_a_read_error_in_a_folder_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "read_bytes", fail(OSError(errno.EIO, "Input/output error")))
     with pytest.raises(OSError, match="Input/output error"):
         list(source)
+
+
+def test_a_run_that_a_read_error_stopped_is_resumed_with_every_scan(tmp_path, monkeypatch):
+    write_bag(small_street(8, image_size=(96, 64), lidar=Lidar(16, 360)), bag := tmp_path / "street.mcap")
+    config, records = quick_config(**{"splatting.steps": 0, "splatting.final_passes": 0}), bag_files.Bag.records
+    source = opened(bag)
+
+    def failing(self, topics, start=0):
+        yield from takewhile(lambda record: record.received < self.end - 10**8, records(self, topics, start))
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(bag_files.Bag, "records", failing)
+    with pytest.raises(OSError, match="Input/output error"):
+        pipeline.run(source, tmp_path / "out", config, models=fake_models())
+    monkeypatch.undo()
+    known = pipeline.run(opened(bag), tmp_path / "out", config, models=fake_models(), resume=True)
+    assert len(known.trajectory.stamps) == 8

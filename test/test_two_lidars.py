@@ -17,15 +17,20 @@ from recordings import (
     opened,
     read,
     seen,
+    stamp,
     tf,
     turned,
     write_mcap,
 )
 
+from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 from panogs_ros.geometry import invert, transform
+from panogs_ros.sensing.assembler import Assembler
 from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.scan_merger import Part, ScanMerger
+from panogs_ros.sensing.topics import choose_topics
 
 LIDAR_FROM_REAR = turned(3.0, -1.0, 0.1, -0.4)
 FRONT = np.flatnonzero(seen(0)[:, 0] > 0)
@@ -130,3 +135,12 @@ def test_one_lidar_that_jitters_and_loses_scans_is_never_merged(rate):
     random = np.random.default_rng(rate)
     times = (np.arange(400) + random.normal(0, 0.03, 400))[random.random(400) > 0.3] / rate
     assert merged([(time, "a") for time in times]) == ["a"] * len(times)
+
+
+def test_live_scans_leave_whole_as_soon_as_their_second_cloud_is_in():
+    sent = sorted(two_lidars(0.03, "rear"), key=lambda sent: sent.time)
+    listing = {one.topic: one.message.__msgtype__ for one in sent}
+    assembler = Assembler(choose_topics(listing, InputSettings()), InputSettings(), Ledger())
+    left = [(one.time, frame) for one in sent for frame in assembler.push(one.topic, one.message, stamp(one.time))]
+    assert_same_map(in_landmark_order([frame for _, frame in left]), since=1, tolerance=4e-3)
+    assert [time for time, _ in left[4:]] == pytest.approx(np.arange(4, SCANS) / 10 + 0.03, abs=1e-4)
