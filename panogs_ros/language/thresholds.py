@@ -16,7 +16,7 @@ class Thresholds:
     misfit: float = 0.03  # for a size that is wrong by half or more
     slender: float = 0.008  # for a narrow class, since few objects pass its test of width
     aloft: float = 0.04  # for ground that is not on the ground
-    doubtful: float = 0.02  # for a word that may mean ground or something that stands, where it lies on the ground
+    doubtful: float = 0.02  # on the ground, for a word that may mean ground but more likely means a thing
     rare: float = 0.01  # for a class that is seldom met
     narrower: float = 0.012  # by which "red car" may trail "car" on a red car, since each added word costs a little
     beyond: float = 0.03  # the most by which "red car" may lead "car"

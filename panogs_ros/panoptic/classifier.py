@@ -53,7 +53,7 @@ class Classifier:
         anywhere = (self._ids == 0) & ~measured  # a rival that is only a prompt
         standing = np.where(measured, self._heights[:, 0] > 0, ~self._ground & ~anywhere)
         doubtful = self._ground & measured & (self._heights[:, 1] > _TALL)
-        self._if_lying = np.where(standing, _BARRED, SIGLIP2.doubtful * doubtful).astype(np.float32)
+        self._if_lying = np.where(standing, _BARRED, SIGLIP2.doubtful * (doubtful & self._things)).astype(np.float32)
         self._if_standing = np.float32(SIGLIP2.aloft) * (self._ground & ~doubtful)
         # The classes with no size, and the rivals that each class is a narrower kind of.
         self._unsized = np.flatnonzero([not (entry.width or entry.height) for entry in vocabulary.classes])
