@@ -17,7 +17,7 @@ ARGUMENTS = {
     "bag": ("", "A bag or a data set's folder to play, or several bags with commas between them. Empty: map live."),
     "rate": ("0", "The speed of playing, where 1 is real time. 0: as fast as the mapper goes, losing nothing."),
     "config": ("", "A YAML file of settings, or a preset: velodyne, kitti, uscilab3d, rgbd."),
-    "classes": ("", "A built-in vocabulary, a YAML file, or a list such as 'car, tree'."),
+    "classes": ("", "A built-in vocabulary, a file of classes, or a list such as 'car, tree'."),
     "quality": ("", "fast, balanced or best."),
     "output": ("", "The folder that the map is saved to, at the end or on Ctrl-C. Empty: panogs_map."),
     "rviz": ("false", "Open RViz."),

@@ -151,3 +151,11 @@ def test_a_fault_makes_the_verdict_bad_at_once_and_stays_with_the_saved_map(node
     assert node.keeper.verdict is None
     node.keeper.load(str(folder))
     assert node.keeper.verdict.causes == ["units"]
+
+
+def test_a_file_that_the_user_has_edited_costs_neither_the_file_nor_the_map(node, tmp_path):
+    node.drive(1)
+    (edited := node.keeper.save("", final=False) / "instances.json").write_text("[1]")
+    node.drive(1)
+    node.keeper.close()
+    assert (edited.read_text(), node.on_disk()) == ("[1]", {"out": (1, True), "out_2": (2, True)})

@@ -8,9 +8,9 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from panogs_ros.errors import InputError
 from panogs_ros.nodes import replay
-from panogs_ros.sensing.topics import CLOUD, IMAGES, INFO, PACKETS, POSES, TF
+from panogs_ros.sensing.topics import CLOUD, IMAGES, IMU, INFO, PACKETS, POSES, TF
 
-USABLE = (CLOUD, PACKETS, *IMAGES, INFO, TF, *POSES)
+USABLE = (CLOUD, PACKETS, *IMAGES, INFO, TF, *POSES, IMU)
 
 Quality = tuple[ReliabilityPolicy, DurabilityPolicy]
 

@@ -24,9 +24,9 @@ from panogs_ros.sensing.assembler import Assembler
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.messages import frame_of
-from panogs_ros.sensing.topics import INFO, POSES, TF, choose_topics
+from panogs_ros.sensing.topics import IMU, INFO, POSES, TF, choose_topics
 
-PLACING = (TF, *POSES)
+PLACING = (TF, *POSES, IMU)
 QUIET = 1.0  # seconds without a message, after which scans stop waiting for their images
 LOST = "lost on the way"
 EARLY_POSES = 4000  # messages; those of the gate's longest wait, at a thousand a second
@@ -135,6 +135,8 @@ class Intake:
 
     def _subscribe(self, offers: dict[str, set[Quality]]) -> None:
         types = self._assembler.topics.types if self._assembler else {"/tf_static": TF}
+        if self._started:  # An IMU only shows which way is up at the first scan, and its many messages cost time.
+            types = {topic: kind for topic, kind in types.items() if kind != IMU}
         wanted = {
             (topic, quality) for topic in types.keys() & offers for quality in qualities(offers[topic], types[topic])
         }

@@ -22,6 +22,7 @@ from panogs_ros.preparation import warm_up
 from panogs_ros.quality.verdict import Verdict, judge
 from panogs_ros.sensing.ledger import Ledger, logger
 from panogs_ros.store.folder import DERIVED
+from panogs_ros.store.output_folder import in_the_way
 from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.reading import read_run
 
@@ -39,7 +40,7 @@ class Keeper:
             load_vocabulary(config.classes)  # A mistake is reported before the slow part.
         self._setup = Ledger()
         self._models = load_models(config, self._setup)
-        if self._models.device.type == "cuda":
+        if torch.device(self._models.encoder.device).type == "cuda":  # The Gaussians may be on the CPU even so.
             whole = torch.cuda.get_device_properties(0).total_memory / 2**30
             torch.cuda.set_per_process_memory_fraction(min(config.node.gpu_memory / whole, 1.0))
         logger.info("Warming up. The first time, compiling takes a minute or two.")
@@ -128,7 +129,7 @@ class Keeper:
         self._feed(self.session)
 
     def _free(self, folder: Path) -> bool:
-        return folder in self._own or _is_empty(folder)
+        return (folder in self._own and not in_the_way(folder)) or _is_empty(folder)
 
     def _folders(self) -> Iterator[Path]:
         """A live run cannot be repeated, so where the output holds another map this one goes beside it."""
@@ -162,8 +163,8 @@ class Keeper:
 
 
 def _is_empty(folder: Path) -> bool:
-    """Of all that saving a map would replace."""
-    return not any((folder / name).exists() for name in ("map", *DERIVED))
+    """Whether the folder holds none of the files that saving a map would replace."""
+    return not any(os.path.lexists(folder / name) for name in ("map", *DERIVED))
 
 
 def _copied(ledger: Ledger) -> Ledger:

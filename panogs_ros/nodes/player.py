@@ -29,6 +29,7 @@ from panogs_ros.nodes.parameters import Parameters
 from panogs_ros.nodes.running import LATCHED, ros_process
 from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
 from panogs_ros.sensing.ledger import Ledger, logger
+from panogs_ros.sensing.levelling import level_from_sensor
 from panogs_ros.sensing.messages import SECOND
 from panogs_ros.sources import open_source
 from panogs_ros.srv import SaveMap
@@ -104,6 +105,9 @@ class PlayerNode(Node):
             links.append(to_ros.transform(SENSOR, _optical(space), invert(image.camera_from_sensor), image.stamp))
         if not links:
             raise InputError(f"None of the first {len(first)} scans has an image. `panogs inspect` says why.")
+        if (up := first[0].up) and up.source in ("gravity", "survey", "base"):  # The node levels the map by this frame.
+            sensor_from_base = invert(level_from_sensor(up.direction))
+            links.append(to_ros.transform(SENSOR, "player/base_link", sensor_from_base, first[0].stamp))
         self._rig.transforms = links
         self._topics = {topic: self.create_publisher(kind, topic, 30) for topic, kind in kinds.items()}
         return chain(first, frames)

@@ -107,7 +107,7 @@ class Session:
     def relabel(self, vocabulary: Vocabulary) -> None:
         def run() -> None:
             self._mapper.relabel(vocabulary)
-            self._audience.show_classes(vocabulary)
+            self._audience.show_classes(self._mapper.vocabulary or vocabulary)  # with its flags worked out
             self._stale = self._stale or self.map is not None
             self._refresh()
 

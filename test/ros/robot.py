@@ -133,15 +133,16 @@ class Robot(Node):
         for topic, message in messages:
             self._outlets[topic].publish(message)
 
-    def play(self, messages):
-        """At the node's own pace, so that nothing is dropped or hurried."""
+    def play(self, messages, backlog=1):
+        """At the node's own pace, so that nothing is dropped or hurried unless a `backlog` is allowed."""
         self.connect(messages)
         sent = self.status.messages_received
         for topic, message in messages:
             self.send([(topic, message)])
             sent += not isinstance(message, TFMessage)
             if topic == SCANS:
-                self.until(lambda: self.status.messages_received >= sent and self.status.scans_queued < 2)  # noqa: B023
+                self.until(lambda: self.status.messages_received >= sent)  # noqa: B023
+                self.until(lambda: self.status.scans_queued <= backlog)
         self.until(lambda: self.status.messages_received >= sent)
 
     def save(self, folder):

@@ -13,17 +13,17 @@ pytestmark = pytest.mark.ros
 
 
 @pytest.fixture
-def node(start, robot, messages, drive, tmp_path):
+def node(start, robot, messages, drive, tmp_path, request):
     """It has mapped 4 scans, and 16 more wait until the file `hold` goes."""
     node = start(FAKE_NODE.with_name("slow_node.py"), quality="fast", **{"node.queue_size": 16})
     sent, begun = (with_poses(first_scans(messages, count), drive, "odom") for count in (20, 4))
     robot.play(begun)
     robot.until(lambda: robot.status.scans_mapped == 4)
     (tmp_path / "hold").touch()
-    robot.send(sent[len(begun) :])
+    request.addfinalizer(lambda: (tmp_path / "hold").unlink(missing_ok=True))
+    robot.play(sent[len(begun) :], backlog=16)
     robot.until(lambda: robot.status.scans_received == 20 and robot.status.scans_queued == 16)
-    yield node
-    (tmp_path / "hold").unlink(missing_ok=True)
+    return node
 
 
 def stop(node, robot, folder, *signals):
