@@ -125,3 +125,24 @@ def test_a_camera_that_freezes_between_keyframes_gives_no_more_keyframes(frames)
     mapper = mapper_of(spoiled(frames, lambda _: frames[2].images[0].pixels, range(2, 10)))
     mapper.finish()
     assert mapper.ledger.counts["keyframes"] == 1 and mapper.ledger.dropped["image: frozen"] >= 3
+
+
+def test_the_colours_of_a_dim_first_image_are_replaced(frames):
+    known = mapper_of(spoiled(frames, partial(exposed, 0.15), [0]), **{"splatting.steps": 2}).finish()
+    (image,) = frames[3].images
+    colours, _, alpha = known.draw(image.camera, image.world_from_sensor @ np.linalg.inv(image.camera_from_sensor))
+    assert np.median((255 * colours / (image.pixels + 0.5))[alpha > 0.9]) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("flaw", ["black", "white", "frozen"])
+def test_a_drive_that_is_mostly_blind_is_a_fault_that_names_the_cause(frames, flaw):
+    spoil = USELESS[flaw][1] if flaw in USELESS else lambda _: frames[0].images[0].pixels
+    mapper = mapper_of(spoiled(frames, spoil, range(1, 10)))
+    mapper.finish()
+    assert f"The images of camera are {flaw}" in mapper.ledger.faults["images"]
+
+
+def test_a_frozen_camera_is_noticed_in_a_drive_too_short_for_a_second_keyframe(frames):
+    mapper = mapper_of(spoiled(frames[:4], lambda _: frames[0].images[0].pixels, range(4)))
+    mapper.finish()
+    assert mapper.ledger.counts["keyframes"] == 1 and "frozen" in mapper.ledger.faults["images"]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from fakes import FakeEncoder, fake_models
 from scenes import quick_config, small_street
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from panogs_ros import Mapper
@@ -13,6 +14,7 @@ from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.sensing.upright import Turn, quarter_turns
 from panogs_ros.simulation import mount
+from panogs_ros.viewer.portraits import Gallery
 
 LENS = Camera("camera", 64, 40, 50, 55, 30.2, 21.7)
 
@@ -94,3 +96,11 @@ def test_a_camera_that_looks_straight_down_is_left_as_it_is(yaw):
     world_from_body = Rotation.from_euler("xyz", (yaw, 85, 0), degrees=True).as_matrix()
     up = (OPTICAL_FROM_SENSOR[:3, :3] @ world_from_body.T)[:, 2]
     assert quarter_turns(up) == 0 and Turn.upright(LENS, up) is None
+
+
+def test_the_portrait_of_an_instance_is_upright_at_any_roll(level):
+    known, _ = mapped(small_street(2, mounts=[rolled(40)]))
+    car = max(level[0].instances(), key=lambda found: found.size[0] / np.linalg.norm(found.center))
+    expected, portrait = (Gallery(each).crop(car, 32).astype(int) for each in (level[0], known))
+    turned = (ndimage.rotate(portrait, degrees, reshape=False, mode="nearest") for degrees in range(-40, 41, 10))
+    assert np.argmin([abs(each - expected).mean() for each in turned]) == 4

@@ -8,6 +8,8 @@ import torch
 
 from panogs_ros.config import Config
 from panogs_ros.language.observation import Observation
+from panogs_ros.motion.sifted import MISSES, Sifted
+from panogs_ros.motion.specks import lie_on_lines
 from panogs_ros.sensing.image_worth import is_clipped
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.splatting.anchors import AnchorGrid, Anchors
@@ -18,7 +20,9 @@ from panogs_ros.splatting.view import View
 from panogs_ros.splatting.visibility import Sight, look
 from panogs_ros.store.submap import Submap
 
-_MISSES = 2
+_SURELY = 255  # as a count of misses: seen through from the very place from which it was seen
+_SAME_PLACE = 0.02  # metres; from so near, the same rays would hit even a wire again
+_CLEARING = 25 * 10**7  # nanoseconds between the scans that the whole active map is checked against
 _CLIPPED = 0.1  # of a poor view's weight, for the anchors that lie in its black or white parts
 _NEAR = 50  # voxels; a view from nearer shows too little around a point to be worth more
 
@@ -40,15 +44,20 @@ class ActiveMap:
         self.splats = Splats(config.splatting.model_copy(update={"freeze_positions": frozen}), voxel, device, ledger)
         self._observations: list[Observation] = []
         self._coming: list[Callable[[], Observation | None]] = []
+        self._latest = 0  # the stamp of the last scan
         # A row for each anchor that has been seeded.
         self._normals = np.zeros((0, 3), np.float32)
         self._spacings, self._evidence = np.zeros((2, 0), np.float32)
         self.ids = np.zeros(0, np.int32)
-        self._misses = np.zeros(0, np.uint8)  # scans that saw through it since it was last hit
+        self._misses = np.zeros(0, np.uint8)  # scans that saw through it since it was last hit; for every anchor
 
     @property
     def departed(self) -> np.ndarray:
-        return self._misses >= _MISSES
+        """[N] bool: the anchors that scans have seen through. A pole or a wire stays, as it slips between the rays."""
+        departed, points = self._misses >= MISSES, self.grid.anchors.points
+        doubtful = np.flatnonzero(departed & (self._misses < _SURELY))
+        departed[doubtful] = ~lie_on_lines(points[doubtful], points[self.grid.around(doubtful)])
+        return departed
 
     @property
     def observations(self) -> list[Observation]:
@@ -63,11 +72,31 @@ class ActiveMap:
         return len(self._observations) + len(self._coming)
 
     def add(self, points: np.ndarray, eye: np.ndarray, stamp: int) -> None:
+        """Adds [N, 3] points that were seen from `eye`."""
         numbers = self.grid.add(points, eye, stamp)
-        self._misses[numbers[numbers < len(self._misses)]] = 0
+        self._misses = np.pad(self._misses, (0, len(self.grid) - len(self._misses)))
+        self._misses[numbers] = 0
+
+    def add_scan(self, points: np.ndarray, eye: np.ndarray, sifted: Sifted, world_from_map: np.ndarray) -> None:
+        """Adds a scan's standing points, and notes which anchors lie in space that was measured empty.
+
+        What the scan adds is checked against the scans before and after it, so nothing that passes is kept, not even in
+        the last scan of a run. What was there already is checked against this scan.
+        """
+        proved, stamp = self._misses < MISSES, sifted.scan.frame.stamp
+        self.add(points, eye, stamp)
+        anchors, misses = self.grid.anchors, self._misses
+        hit = anchors.stamps == stamp
+        new = np.flatnonzero(hit & ~np.pad(proved, (0, len(hit) - len(proved))))
+        misses[new] = np.minimum(sifted.misses(anchors.points[new], world_from_map), MISSES)
+        if stamp // _CLEARING != self._latest // _CLEARING:
+            empty = np.flatnonzero(sifted.sees_through(anchors.points, world_from_map) & ~hit & (misses < _SURELY))
+            surely = (misses[empty] > 0) & (np.linalg.norm(anchors.eyes[empty] - eye, axis=1) < _SAME_PLACE)
+            misses[empty] = np.where(surely, _SURELY, np.minimum(misses[empty] + 1, MISSES))
+        self._latest = stamp
 
     def note_empty(self, empty: np.ndarray) -> None:
-        self._misses += empty & ~self.departed
+        self._misses += empty & (self._misses < MISSES)
 
     def seed(self) -> None:
         """Starts a Gaussian at each new anchor. It waits for a keyframe, by when the normals are better."""
@@ -76,7 +105,8 @@ class ActiveMap:
 
     def look(self, view: View) -> Sight:
         self.seed()
-        return look(view, self.grid.anchors.points, self._normals, self._spacings)
+        gone = (self._misses >= MISSES) & (self.grid.anchors.stamps < self._latest)  # These hide nothing.
+        return look(view, self.grid.anchors.points, self._normals, np.where(gone, np.float32(0), self._spacings))
 
     def paint(self, view: View, sight: Sight, hurry: bool) -> None:
         visible = np.zeros(len(self.grid), bool)
@@ -138,7 +168,7 @@ class ActiveMap:
         self._catch_up()
         fresh, ids = numbers >= known, submap.objects.ids[submap.objects.of_segments][submap.segments]
         self.ids[numbers[ids > 0]] = ids[ids > 0]
-        self._misses[numbers[fresh]] = submap.departed[fresh] * _MISSES
+        self._misses[numbers[fresh]] = submap.departed[fresh] * _SURELY
         stored, gaussians = fresh | ((submap.evidence > 0) & ~submap.departed), submap.placed_gaussians()
         gaussians = gaussians.take(stored[gaussians.anchors])
         self.splats.restore(replace(gaussians, anchors=numbers[gaussians.anchors]))
@@ -153,10 +183,10 @@ class ActiveMap:
         return Frozen(self.grid.anchors, self.splats.gaussians(), tuple(self.observations), rows)
 
     def restore(self, frozen: Frozen) -> None:
-        """Into an empty one."""
+        """Restores the active map from a checkpoint. It must be empty."""
         self.grid.merge(frozen.anchors)
         self.splats.restore(frozen.gaussians)
-        self._observations = list(frozen.observations)
+        self._observations, self._latest = list(frozen.observations), int(frozen.anchors.stamps.max(initial=0))
         self._normals, self._spacings, self._evidence, self.ids, self._misses = map(np.copy, frozen.rows)
 
     def _catch_up(self) -> tuple[np.ndarray, Surface]:
@@ -165,5 +195,5 @@ class ActiveMap:
         self._normals, self._spacings = np.r_[self._normals, surface.normals], np.r_[self._spacings, surface.spacings]
         more = 0, len(fresh)
         self._evidence, self.ids = np.pad(self._evidence, more), np.pad(self.ids, more)
-        self._misses = np.pad(self._misses, more)
+        self._misses = np.pad(self._misses, (0, len(self.grid) - len(self._misses)))
         return fresh, surface

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from panogs_ros.geometry import invert
+from panogs_ros.geometry import invert, transform
+from panogs_ros.motion.specks import HAZE, LONE, find_specks
 from panogs_ros.sensing.frame import Scan
 from panogs_ros.vectors import KEEPING_NAN, exact, moved
 
@@ -14,30 +15,59 @@ _COLUMN, _ROW = 2 * np.pi / _COLUMNS, np.pi / _ROWS  # radians
 _MAX_COLUMN_GAP, _MAX_ROW_GAP = 3, 18  # between neighbouring rays; a wider gap is sky, glass or black paint
 _POSE_ERROR = 0.05  # metres; twice as much for a map, which has gathered the errors of many scans
 _NOISE = {"lidar": (0.15, 0.005), "depth": (0.1, 0.04)}  # a ray must end so many metres, and this share, further on
+_ABOUT = 0.3  # metres along a ray, within which two returns may be from the same leaves
 _THINNEST = 0.12  # metres; a pole as thin as this must not slip between the rays
 
 
 class FreeSpace:
-    """A place is empty only if the rays on every side of it end beyond it, which spares edges and grazed ground."""
+    """A place is empty only if the rays on every side of it end beyond it, which spares edges and grazed ground.
+
+    `specks` numbers the returns that their neighbours do not share. The `lone` ones hide no other place.
+    """
 
     def __init__(self, scan: Scan) -> None:
         self._sensor_from_world = invert(scan.world_from_sensor)
-        self._noise = _NOISE[scan.frame.sensor]
+        self.stamp, self._noise = scan.frame.stamp, _NOISE[scan.frame.sensor]
         cells, ranges = directions(np.ascontiguousarray(scan.points, np.float32), _ROWS, _COLUMNS)
+        gaps = _clearances(cells, ranges)[2]
+        self.beam_gap = _ROW * float(np.searchsorted(np.cumsum(gaps), 0.75 * gaps.sum()))  # radians
+        # A depth camera gets no returns from flakes: its lone pixels lie on the edges of real things.
+        searched = slice(None if scan.frame.sensor == "lidar" else 0)
+        self.specks, self.kinds = find_specks(cells[searched], ranges[searched], (_ROWS, _COLUMNS), self.beam_gap)
+        self._speck_places = scan.points[self.specks]  # [S, 3] in the sensor's frame
+        self.lone, self.haze = self.specks[self.kinds == LONE], self.specks[self.kinds == HAZE]
+        self._lone_keys, ranges[self.lone] = np.sort(_keys(cells[self.lone], ranges[self.lone])), 0
         self._clear, self._first_row, gaps, rays_a_cell = _clearances(cells, ranges)
         self._sure_range = _THINNEST * rays_a_cell / _COLUMN
-        self.beam_gap = _ROW * float(np.searchsorted(np.cumsum(gaps), 0.75 * gaps.sum()))  # radians
         self.bottom = self._first_row * _ROW - np.pi / 2  # the lowest elevation
         self.top = self.bottom + len(self._clear) * _ROW
+
+    def specks_in_world(self) -> np.ndarray:  # [S, 3]
+        return transform(invert(self._sensor_from_world), self._speck_places)
 
     def surrounds(self, points: np.ndarray) -> np.ndarray:
         """Which of [M, 3] world points have only longer rays around them. A thin thing may yet stand between those."""
         return _empty(self._clear, self._first_row, moved(points, self._sensor_from_world), *self._noise, np.inf, False)
 
+    def meets(self, points: np.ndarray) -> np.ndarray:
+        """Which of [M, 3] world points lie about where this scan's rays towards them ended."""
+        cells, ranges = directions(moved(points, self._sensor_from_world), _ROWS, _COLUMNS)
+        cells -= self._first_row * _COLUMNS
+        ends = abs(self._clear.take(cells, mode="clip"))
+        return (cells >= 0) & (cells < self._clear.size) & (abs(ends - ranges) < _ABOUT)
+
     def pierces(self, points: np.ndarray, world_from_points: np.ndarray) -> np.ndarray:
         """As `surrounds`, but only where the rays are dense, and one of them ran through the point itself."""
         local = moved(np.ascontiguousarray(points, np.float32), self._sensor_from_world @ world_from_points)
-        return _empty(self._clear, self._first_row, local, *self._noise, self._sure_range, True)
+        empty = _empty(self._clear, self._first_row, local, *self._noise, self._sure_range, True)
+        keys = _keys(*directions(local[empty], _ROWS, _COLUMNS))  # A lone return's own place is not empty.
+        empty[empty] = np.equal(*np.searchsorted(self._lone_keys, [keys - self._noise[0], keys + self._noise[0]]))
+        return empty
+
+
+def _keys(cells: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Numbers that sort returns by their cell, and within a cell by their range in metres."""
+    return 1e4 * cells + ranges
 
 
 @njit(inline="always")

@@ -75,6 +75,14 @@ class AnchorGrid:
             members[level.insert(self._store.points[before : len(self)])] = fresh
         return numbers
 
+    def around(self, which: np.ndarray) -> np.ndarray:
+        """The numbers of these anchors, of their neighbours, and of the neighbours of those."""
+        near = np.zeros(len(self) + 1, bool)  # The last stands for no neighbour.
+        near[which] = True
+        for _ in range(2):
+            near[self.surface(np.flatnonzero(near[:-1])).neighbours] = True
+        return np.flatnonzero(near[:-1])
+
     def surface(self, which: np.ndarray | None = None) -> Surface:
         """Normals, spacings and neighbours of the anchors with these numbers, or of all."""
         which = np.arange(len(self)) if which is None else which

@@ -37,7 +37,7 @@ def write_exports(known: "PanopticMap", folder: Path) -> None:
 
 
 def write_classes(path: Path, vocabulary: Vocabulary) -> None:
-    write_yaml(path, vocabulary.model_dump(mode="json", exclude_defaults=True))
+    write_yaml(path, vocabulary.as_document())
 
 
 def write_yaml(path: Path, document: dict[str, Any]) -> None:
