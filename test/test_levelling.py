@@ -141,9 +141,9 @@ def test_a_start_that_misleads_is_a_fault_that_names_the_setting_that_mends_it()
 
 
 @pytest.mark.parametrize("roll", [0, 90, 180])
-@pytest.mark.parametrize("world", ["z up", "y up", "y down", "tilted"])
+@pytest.mark.parametrize("world", ["z up", "y up", "y down", "tilted", "none"])
 def test_a_folder_of_depth_images_is_levelled(world, roll, tmp_path):
-    world = WORLDS.get(world, np.eye(4))
+    name, world = world, WORLDS.get(world, np.eye(4))
     poses = [pose(roll, 25, 30 * number, (0, 0, 1.4)) for number in range(12)]
     for number, held in enumerate(poses):
         depth = cast(OFFICE, DEPTH_RAYS, held).reshape(DEPTH.height, DEPTH.width)
@@ -151,9 +151,9 @@ def test_a_folder_of_depth_images_is_levelled(world, roll, tmp_path):
         cv2.imwrite(str(tmp_path / f"{number}.jpg"), np.zeros((*depth.shape, 3), np.uint8))
         np.savetxt(tmp_path / f"{number}.txt", world @ held @ OPTICAL_FROM_SENSOR.T)
     np.savetxt(tmp_path / "intrinsic.txt", rigid(DEPTH.matrix))
-    found = located(next(iter(open_source(tmp_path))))
+    found = located(next(iter(rec.opened(tmp_path, poses="none" if name == "none" else "auto"))))
     assert tilt(found, poses[0]) < 0.5
-    np.testing.assert_allclose(found[:3, 3], (0, 0, 1.4 * np.array_equal(world, np.eye(4))), atol=1e-9)
+    np.testing.assert_allclose(found[:3, 3], (0, 0, 1.4 * (name == "z up")), atol=1e-9)
 
 
 def bag_with(mount, base="base_link", sensor="velodyne"):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import small_gicp
+from scipy.spatial import cKDTree
 
 from panogs_ros.geometry import interpolate, transform
 from panogs_ros.sensing.frame import Frame
@@ -21,6 +22,8 @@ _SUDDEN = 0.015  # A step that is so far from the one before it is checked.
 _ROUTINE = 0.1  # the largest correction that may be only the undoing of drift
 _CATCH_UP = 0.5  # of travel, over which such a correction is taken in
 _SPEED, _ACCELERATION = 40.0, 5.0  # m/s and m/s^2, which few robots exceed
+_FADING = 0.97  # for each scan; what was learnt about sudden steps lasts some dozens of them
+_IN_FOLIAGE = 0.25  # cells from the nearest return, within which a point lies on something that is not flat
 _ON_SURFACE = 0.1  # cells from a surface, within which a point lies on it
 
 
@@ -44,6 +47,7 @@ class JumpFilter:
         self.has_just_jumped = False
         self._last: _Seen | None = None
         self._motion: Motion | None = None
+        self._agility = 0.0  # levers: how sudden a step lately proved to be real, as in thinned frames
         self._pose = np.eye(4)  # smooth_from_sensor
         self._goal_from_world = np.eye(4)  # where the smooth poses would be with all routine corrections taken in
         self._quiet, self._correcting = np.inf, 0.0  # levers of travel since the last correction, and since the first
@@ -96,15 +100,18 @@ class JumpFilter:
         """How the sensor moved, as last_from_now. `given` is what the poses say."""
         step = given if last.odom is None or now.odom is None else np.linalg.solve(last.odom, now.odom)
         seconds = (now.stamp - last.stamp) / 1e9
+        self._agility *= _FADING
         if self._motion:
             expected, metres = self._motion.over(seconds), _ACCELERATION * seconds**2 / 2
         else:
             expected, metres = np.eye(4), _SPEED * seconds
-        if (surprise := _apart(step, expected, lever)) < _SUDDEN + metres / lever:
+        if (surprise := _apart(step, expected, lever)) < max(_SUDDEN + metres / lever, 1.5 * self._agility):
             return step
         if _apart(given, expected, lever) < surprise / 3:  # The odom frame was reset, and the localiser made up for it.
             return given
         measured = _measured_step(last.returns, now.returns, step, expected, lever)
+        if measured is None:
+            self._agility = min(surprise, 1)
         return step if measured is None else measured
 
 
@@ -119,16 +126,18 @@ def _measured_step(
     if _apart(step, doubted, lever) < max(_SUDDEN, 2 * _apart(step, expected, lever)):
         return None
     points = source.points()[:, :3]
-    ours, theirs = (_lie_on(surfaces, transform(each, points)) for each in (step, doubted))
+    dense = cKDTree(before, balanced_tree=False)
+    ours, theirs = (_lie_on(surfaces, dense, transform(each, points)) for each in (step, doubted))
     gained, lost = (ours & ~theirs).mean(), (theirs & ~ours).mean()
     return step if ours.mean() > 0.2 and gained > max(0.02, 3 * lost) else None
 
 
-def _lie_on(surfaces: Surfaces, points: np.ndarray) -> np.ndarray:
-    """Says which points lie in the plane of the nearest surface. So it does not matter how much two scans overlap."""
+def _lie_on(surfaces: Surfaces, dense: cKDTree, points: np.ndarray) -> np.ndarray:
+    """Says which points lie on a scan. A flat surface counts as endless, so the rings of two scans need not meet."""
     _, nearest = surfaces.tree.query(points)
     heights = ((points - surfaces.points[nearest]) * surfaces.normals[nearest]).sum(1)
-    return surfaces.flat[nearest] & (abs(heights) < _ON_SURFACE * surfaces.cell)
+    touching = np.isfinite(dense.query(points, distance_upper_bound=_IN_FOLIAGE * surfaces.cell)[0])
+    return np.where(surfaces.flat[nearest], abs(heights) < _ON_SURFACE * surfaces.cell, touching)
 
 
 def _apart(first: np.ndarray, second: np.ndarray, lever: float) -> float:

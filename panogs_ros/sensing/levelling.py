@@ -11,7 +11,7 @@ from panogs_ros.sensing.frame import Frame, Scan, Up
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.messages import SECOND
 from panogs_ros.sensing.registration import usable
-from panogs_ros.sensing.vertical import Sample, Z, find_up, is_confirmed, near
+from panogs_ros.sensing.vertical import Sample, Z, find_first_up, find_up, is_confirmed, near
 
 # How far up may seem to be from z in a frame that is level. A depth camera sees only a little of the scene.
 _LEVEL = {"lidar": np.radians(5), "depth": np.radians(12)}
@@ -99,6 +99,12 @@ def survey(frames: Sequence[Frame]) -> np.ndarray | None:
     return find_up(usable_samples, _AXES, lambda up: _axis_score(up, np.eye(3)))
 
 
+def survey_start(frames: Sequence[Frame]) -> np.ndarray | None:
+    """Gives up in the sensor's frame at the first of some frames that have no poses, or None if it has few points."""
+    samples = [_sample(frame, np.eye(4)) for frame in frames]
+    return find_first_up([sample for sample in samples if sample]) if samples and samples[0] else None
+
+
 class LevelCheck:
     """A depth camera's first view can mislead. This looks at later ones, and records a fault if the world is tilted."""
 
@@ -108,7 +114,8 @@ class LevelCheck:
 
     def add(self, scan: Scan) -> None:
         frame, samples = scan.frame, self._samples
-        if frame.sensor != "depth" or (frame.up and frame.up.source in ("gravity", "survey", "base")):
+        sure = ("gravity", "base") if frame.world_from_sensor is None else ("gravity", "base", "survey")
+        if frame.sensor != "depth" or (frame.up and frame.up.source in sure):
             return
         self._start = frame.stamp if self._start is None else self._start
         if len(samples) == len(_CHECKED_AT) or frame.stamp < self._start + _CHECKED_AT[len(samples)] * SECOND:
@@ -125,7 +132,8 @@ class LevelCheck:
                 self._ledger.fault(
                     "levelling",
                     f"The map is tilted by about {np.degrees(lean):.0f} degrees, since the first view did not show "
-                    f"which way is up. Map again with --set input.up={axis}, or record an IMU or TF with a base_link.",
+                    f"which way is up. Record an IMU or TF with a base_link, or name the camera's axis that points "
+                    f"up at the start. That seems to be: --set input.up={axis}",
                 )
 
 

@@ -19,6 +19,7 @@ from panogs_ros.sensing.surfaces import Surfaces
 Prior = Callable[[np.ndarray], float]  # scores a unit vector in the sensor's frame
 
 Z = np.array([0.0, 0, 1])
+_ROLLS = np.array([0, -2.5, -3, -3, -4])  # how usual a camera is upright, upside down, on either side, or askew
 _MOST = 3000  # normals; more add only time
 _SPREAD = np.radians(12)  # of the normals of one surface
 _PLUMB = np.radians(3)  # a wall that leans less is upright
@@ -58,23 +59,27 @@ class Sample:
         up = up @ self.shared_from_sensor
         return _scene_score(self.surfaces, up) + (_width_score(self.surfaces, up) if self.sensor == "lidar" else 0)
 
-    def mounting_score(self, up: np.ndarray) -> float:
+    def mounting_scores(self, up: np.ndarray) -> np.ndarray:
+        """Gives a score for each way in which the cameras may be rolled."""
         up = up @ self.shared_from_sensor
-        score = sum(_camera_score(camera @ up) for camera in self.cameras) / max(len(self.cameras), 1)
-        return score + (_lidar_score(up) if self.sensor == "lidar" else 0)
+        scores = sum((_camera_scores(camera @ up) for camera in self.cameras), np.zeros(len(_ROLLS)))
+        return scores / max(len(self.cameras), 1) + (_lidar_score(up) if self.sensor == "lidar" else 0)
 
 
 def find_up(samples: Sequence[Sample], guesses: Sequence[np.ndarray], prior: Prior) -> np.ndarray:
     """Gives up as a unit vector in the shared frame. `guesses` are tried too, and `prior` adds what else is known."""
-    normals = np.concatenate([sample.normals for sample in samples])
-    normals = normals[:: len(normals) // _MOST + 1]
+    candidates, scores = _candidates(samples, guesses)
+    return candidates[np.argmax((scores + _ROLLS).max(1) + [prior(up) for up in candidates])]
 
-    def score(up: np.ndarray) -> float:
-        # Each scan adds to what is known of the scene, while the mounting is the same in all.
-        scene = sum(sample.scene_score(up) for sample in samples) / np.sqrt(len(samples))
-        return scene + sum(sample.mounting_score(up) for sample in samples) / len(samples) + prior(up)
 
-    return max((_refine(normals, seed) for seed in _seeds(normals, [*guesses, *samples[0].tops])), key=score)
+def find_first_up(samples: Sequence[Sample]) -> np.ndarray:
+    """Gives up in the first sample's frame, where the samples share no frame. They still share the camera's roll."""
+    found = [_candidates([sample], []) for sample in samples]
+    roll = np.argmax(sum(scores.max(0) for _, scores in found) / np.sqrt(len(found)) + _ROLLS)
+    # A wall seen from the front looks like a floor seen from above. The camera's usual pitch tells which it is.
+    usual = np.median([candidates[scores[:, roll].argmax()] for candidates, scores in found], axis=0)
+    usual, (candidates, scores) = usual / max(np.linalg.norm(usual), 1e-9), found[0]
+    return candidates[np.argmax(scores[:, roll] + [max(near(up, usual, 20), -4) for up in candidates])]
 
 
 def is_confirmed(sample: Sample, up: np.ndarray, other: np.ndarray) -> bool:
@@ -104,6 +109,16 @@ def _refine(normals: np.ndarray, up: np.ndarray) -> np.ndarray:
         best = np.linalg.eigh(level.T @ level - upright.T @ upright + _FEW * np.outer(up, up))[1][:, 2]
         up = best * np.sign(best @ up)
     return up
+
+
+def _candidates(samples: Sequence[Sample], guesses: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Gives [C, 3] directions that may be up, and their [C, R] scores under each of `_ROLLS`."""
+    normals = np.concatenate([sample.normals for sample in samples])
+    normals = normals[:: len(normals) // _MOST + 1]
+    candidates = [_refine(normals, seed) for seed in _seeds(normals, [*guesses, *samples[0].tops])]
+    scores = [sum(sample.scene_score(up) + sample.mounting_scores(up) for sample in samples) for up in candidates]
+    # Scans of one place are much alike, so they count for less than their number.
+    return np.array(candidates), np.array(scores) / np.sqrt(len(samples))
 
 
 def _seeds(normals: np.ndarray, guesses: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -177,9 +192,9 @@ def _lidar_score(up: np.ndarray) -> float:
     return max(near(up, Z), near(up, Z, 40) - 1, near(up, -Z) - 1.5, -2.5)
 
 
-def _camera_score(up: np.ndarray) -> float:
-    """`up` is in the optical frame. Most cameras have a level horizon, and look ahead or down."""
+def _camera_scores(up: np.ndarray) -> np.ndarray:
+    """Scores how well `up`, in the optical frame, fits each of `_ROLLS`. Most cameras look ahead or down."""
     right, down, ahead = np.degrees(np.arcsin(np.clip(up, -1, 1)))
-    upright = -0.5 * (right / 12) ** 2 - 2.5 * np.clip(down / 10, 0, 1)
-    on_its_side = -0.5 * (down / 12) ** 2 - 3
-    return float(max(upright, on_its_side, -4) - max(ahead / 30, (-ahead - 30) / 40, 0))
+    # Each is how far up is from that edge of the image: to one side of it, and past the centre.
+    aside, past = np.array([right, right, down, down, 0]), np.array([down, -down, right, -right, 0]).clip(0)
+    return -0.5 * (aside / 12) ** 2 - 0.5 * (past / 4) ** 2 - max(ahead / 30, (-ahead - 30) / 40, 0)

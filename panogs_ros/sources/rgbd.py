@@ -12,8 +12,8 @@ import PIL.Image
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR, depth_points
 from panogs_ros.sensing.frame import Frame, Up
 from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.levelling import is_level, survey
-from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, read_pose_file
+from panogs_ros.sensing.levelling import is_level, survey, survey_start
+from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, raise_if_disk_failed, read_pose_file
 
 PERIOD = 33_333_333  # nanoseconds between frame numbers, where a data set has no times
 _GLANCED, _SURVEYED = 3, 12  # frames: to confirm that the poses have z up, and else to find where up is
@@ -31,9 +31,11 @@ class RgbdSource(FolderSource):
 
     def read(self, number: int) -> Frame:
         frame = self._read(number, pictured=True)
-        if frame.world_from_sensor is None or self._up is None:
-            return frame
-        return replace(frame, up=Up(self._up @ frame.world_from_sensor[:3, :3], "survey"))
+        if frame.world_from_sensor is not None:
+            up = None if self._up is None else self._up @ frame.world_from_sensor[:3, :3]
+        else:
+            up = self._first_up if number == self.numbers[0] else None
+        return frame if up is None else replace(frame, up=Up(up, "survey"))
 
     def _read(self, number: int, pictured: bool) -> Frame:
         stamp, color_stamp = self.stamps(number)
@@ -51,6 +53,11 @@ class RgbdSource(FolderSource):
             return None
         return survey(list(self._spread(_SURVEYED)))
 
+    @cached_property
+    def _first_up(self) -> np.ndarray | None:
+        """Up in the first frame of a recording with no poses. The later frames show how the camera is held."""
+        return survey_start(list(self._spread(_SURVEYED)))
+
     def _spread(self, count: int) -> Iterator[Frame]:
         """Gives about so many frames from across the recording, without their pictures."""
         for number in self.numbers[:: -(-len(self.numbers) // count)]:
@@ -66,6 +73,7 @@ class RgbdSource(FolderSource):
             with PIL.Image.open(self.depths[number]) as image:
                 depth = np.asarray(image)
         except (OSError, PIL.Image.DecompressionBombError) as error:
+            raise_if_disk_failed(error)
             raise BadFrameError("unreadable file") from error
         if depth.ndim != 2 or depth.itemsize < 2:
             raise BadFrameError("not a 16-bit depth image")
