@@ -100,16 +100,14 @@ class Builder:
         if self._growing:
             with self._ledger.timed("anchors"):
                 standing, eye = placed.points.compress(placed.tracks == 0, 0), placed.map_from_sensor[:3, 3]
-                self.atlas.active.add(standing, eye, placed.sifted.scan.frame.stamp)
+                self.atlas.active.add_scan(standing, eye, placed.sifted, self._world_from_map)
 
     def shots(self, placed: Placed) -> Iterator[Shot]:
-        """The scan's keyframes. At the first, anchors that the scan sees through are noted as gone."""
+        """The scan's keyframes."""
         active, moving = self.atlas.active, placed.tracks > 0
-        for number, view in enumerate(self.keyframes.choose(placed.sifted, placed.points)):
+        for view in self.keyframes.choose(placed.sifted, placed.points):
             with self._ledger.timed("visibility"):
                 shot = Shot(view, active.look(view), spot(view, placed.points[moving], placed.tracks[moving]))
-                if number == 0 and self._growing:
-                    active.note_empty(placed.sifted.sees_through(active.grid.anchors.points, self._world_from_map))
             with self._ledger.timed("photos"):
                 self.photographer.add(view, placed.row, placed.map_from_sensor, shot.movers)
             yield shot
@@ -138,5 +136,6 @@ class Builder:
         with self._ledger.timed("anchors"):
             squares = squared_lengths(scan.points)
             kept = (squares > _NEAREST[scan.frame.sensor] ** 2) & (squares < self.atlas.reach**2)
+            kept[sifted.airborne()] = False
             points = moved(scan.points.compress(kept, 0), map_from_sensor.astype(float))
         return Placed(sifted, self.route.row(scan.frame.stamp), map_from_sensor, points, sifted.tracks[kept])

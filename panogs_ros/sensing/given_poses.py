@@ -17,7 +17,6 @@ from panogs_ros.sensing.gravity import Gravity
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.messages import frame_name, frame_of, matrix_of
 from panogs_ros.sensing.pose_files import read_poses
-from panogs_ros.sensing.registration import usable
 from panogs_ros.sensing.topics import LIDARS, Topics
 from panogs_ros.sensing.transform_tree import OVERHANG, Track, TransformTree
 
@@ -125,7 +124,7 @@ class GivenPoses:
     def annotate(self, frame: Frame, frame_from_sensor: np.ndarray) -> Frame:
         """Adds what TF and the poses say about a frame. `frame_from_sensor` takes its points to their TF frame."""
         frame = replace(frame, anchored=self.anchored)
-        if self._is_depth_cloud is None and (returns := frame.points[usable(frame.points)]).size:
+        if self._is_depth_cloud is None and (returns := frame.points[np.isfinite(frame.points).all(1)]).size:
             ahead = returns[:, 2].min() > 0 and np.median(returns[:, 2]) < _DEPTH_RANGE
             self._is_depth_cloud = bool(ahead and "optical" in self.sensor.lower())
         if self._is_depth_cloud:
