@@ -1,4 +1,5 @@
 PYTHON ?= python3
+HUMBLE_PYTHON ?= python3.10
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 ROS := test/ros_env/run
@@ -49,6 +50,7 @@ gpu: .venv/installed-test
 # Installs the last commit as users do. It takes some minutes, so `make test` leaves it out.
 packaging:
 	test/packaging $(PYTHON) $(TORCH)
+	test/packaging_humble $(HUMBLE_PYTHON)
 
 parameters: .venv/installed
 	$(BIN)/python docs/parameters.py > docs/parameters.md

@@ -13,7 +13,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from ros import maps
 from ros.processes import FAKE_NODE, Process
 from ros.robot import SCANS, Robot, first_scans, read_cloud, read_messages, with_poses
-from sensor_msgs.msg import Image, PointCloud2
+from sensor_msgs.msg import Image, Imu, PointCloud2
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -186,6 +186,21 @@ def test_only_what_tf_lacks_is_broadcast(robot, messages, drive, tmp_path, world
     assert {(link.header.frame_id, link.child_frame_id) for link in ours} == added
     if world:
         np.testing.assert_allclose(matrix_of(odometry[-1].pose.pose), drive.pose(0.7), atol=1e-3)
+
+
+def test_an_imu_levels_the_map_and_is_then_let_go(robot, messages, tmp_path):
+    up, sent = np.array([np.sin(0.3), 0, np.cos(0.3)]), []
+    for topic, message in first_scans(messages, 6):
+        if topic == SCANS:
+            sent.append(("/imu/data", Imu(header=message.header, linear_acceleration=to_ros.vector(9.81 * up))))
+        sent.append((topic, message))
+    odometry = robot.listen("/panogs/odometry", Odometry, 100)
+    robot.connect(sent)
+    robot.send(entry for entry in sent if entry[0] == "/imu/data")
+    robot.play([entry for entry in sent if entry[0] != "/imu/data"])
+    robot.save(tmp_path)
+    np.testing.assert_allclose(matrix_of(odometry[0].pose.pose)[2, :3], up, atol=0.01)
+    robot.until(lambda: not robot.count_subscribers("/imu/data"))
 
 
 def poses_in_use(robot):
