@@ -11,6 +11,7 @@ from panogs_ros.errors import InputError
 from panogs_ros.sources import uscilab3d
 from panogs_ros.sources.bag_files import ENDINGS
 from panogs_ros.sources.datasets import KINDS
+from panogs_ros.sources.plain_folder import is_plain_recording
 
 DATES = {"train": ("2023_07_05", "2023_07_11"), "test": ("2023_08_08",)}  # USCILab3D's benchmark
 _ENDING = re.compile(f"({'|'.join(map(re.escape, (*ENDINGS, '.sens')))})$", re.IGNORECASE)
@@ -75,7 +76,9 @@ def _search(path: Path, visited: set[Path]) -> Iterator[Path]:
         return
     try:
         inside = sorted(one for one in path.iterdir() if not one.name.startswith("."))
-        whole = _is_ros2_bag(path, inside) or any(recognises(path) for recognises, _ in KINDS)
+        whole = (
+            _is_ros2_bag(path, inside) or is_plain_recording(path) or any(recognises(path) for recognises, _ in KINDS)
+        )
     except PermissionError:
         inside, whole = [], path.name != "lost+found"
     for one in [] if whole else inside:

@@ -27,7 +27,9 @@ class Gallery:
     def __init__(self, known: PanopticMap) -> None:
         self._known, path = known, known.trajectory.poses
         every = (
-            (album, row, int(album.scans[row])) for album in known.albums for row in np.flatnonzero(album.pictured)
+            (album, row, int(album.scans[row]))
+            for album in known.albums
+            for row in np.flatnonzero(album.pictured).tolist()
         )
         self._places = sorted((place for place in every if place[2] < len(path)), key=lambda place: place[2])
         self._scans = np.array([scan for _, _, scan in self._places], int)
