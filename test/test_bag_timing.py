@@ -79,9 +79,12 @@ def test_each_scan_gets_its_nearest_image_whatever_the_delays(seed, rate, scan_d
 
 def test_a_scan_leaves_as_soon_as_its_image_is_in():
     made = assembler()
-    for time in np.arange(5) / 10:
-        assert not made.push(POINTS, cloud(time, LANDMARKS), stamp(time))
-        assert [frame.stamp for frame in made.push(IMAGE, image(time, picture(0)), stamp(time))] == [stamp(time)]
+    for number, time in enumerate(np.arange(6) / 10):
+        frames = made.push(POINTS, cloud(time, LANDMARKS), stamp(time))
+        # The first two wait for the third, which shows that there is only one LiDAR on the topic.
+        assert [frame.stamp for frame in frames] == ([stamp(0), stamp(0.1)] if number == 2 else [])
+        frames = made.push(IMAGE, image(time, picture(0)), stamp(time))
+        assert [frame.stamp for frame in frames] == [stamp(time)] * (number >= 2)
 
 
 def test_a_silent_camera_neither_stalls_the_scans_nor_goes_unmentioned():
@@ -168,21 +171,49 @@ def test_two_recorders_on_one_clock(tmp_path):
     assert_same_map(list(opened(*bags)))
 
 
-def test_motion_tells_an_offset_that_neither_stamps_nor_record_times_do(tmp_path):
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """Writes a drive as a converter does, with the stamps for record times."""
     street = Street(30, image_size=(200, 120), lidar=Lidar(columns=360))
     (mount,), frames = street.mounts, list(street)
 
-    def converted(ahead):
-        """As a converter writes it, with the stamps for record times. The camera starts late."""
+    def write(ahead, first=0.0, last=3.0):
+        """The camera's clock is `ahead`, and it runs from `first` to `last`."""
         recording = [*mounts(mount.camera_from_lidar), Sent(INFO, ahead, camera_info(ahead, mount.lens.camera))]
         for time, frame in zip(np.arange(30) / 10, frames, strict=True):
             recording.append(Sent(POINTS, time, cloud(time, frame.points, time=frame.point_times)))
-            recording += [Sent(IMAGE, time + ahead, image(time + ahead, frame.images[0].pixels))] * int(time > 0.15)
-        return write_mcap(tmp_path / "street.mcap", recording)
+            if first <= time <= last:
+                recording.append(Sent(IMAGE, time + ahead, image(time + ahead, frame.images[0].pixels)))
+        return write_mcap(tmp_path_factory.mktemp("converted") / "street.mcap", recording)
 
-    source = opened(converted(2.25))
+    return write
+
+
+def test_motion_tells_an_offset_that_neither_stamps_nor_record_times_do(converted):
+    source = opened(converted(2.25, first=0.15))
     assert source.offsets[IMAGE] / 1e9 == pytest.approx(2.25, abs=0.03)
     assert [len(frame.images) for frame in source] == [0] * 2 + [1] * 28
-    found = inspect([converted(0.2)], InputSettings(), clocks=True)
+    found = inspect([converted(0.2, last=2.75)], InputSettings(), clocks=True)
     pinned = yaml.safe_load(starting_config(found, InputSettings()))["input"]["clock_offsets"]
     assert pinned == {IMAGE: pytest.approx(0.2, abs=0.03)}
+
+
+@pytest.mark.parametrize("ahead", [0.3, 0.45, -0.25])
+def test_a_small_offset_within_one_bag_is_corrected(converted, ahead):
+    source = opened(converted(ahead))
+    assert source.offsets[IMAGE] / 1e9 == pytest.approx(ahead, abs=0.03)
+    assert [len(frame.images) for frame in source] == [1] * 30
+
+
+def test_a_camera_that_only_starts_and_ends_late_keeps_its_clock(tmp_path):
+    assert (
+        opened(write_mcap(tmp_path / "a.mcap", drive(IMAGE, INFO) + camera(times=np.arange(3, 16) / 10))).offsets[IMAGE]
+        == 0
+    )
+
+
+@pytest.mark.parametrize("given", [1.0, -2.0])
+def test_a_wrong_given_offset_is_named(converted, given):
+    faults = opened(converted(0.0), clock_offsets={"camera": given}).ledger.faults
+    assert list(faults) == ["clock"] and f"{given:+.2f} s from the scans', but its images show" in faults["clock"]
+    assert not opened(converted(given), clock_offsets={"camera": given}).ledger.faults

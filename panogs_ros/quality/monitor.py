@@ -19,6 +19,7 @@ from panogs_ros.sensing.trajectory import Trajectory
 
 _BASELINE = 4.0  # cells that the sensor moves between the two scans of a pair: 1.6 m in a street
 _PARALLAX = 1.5  # cells; images from nearer together agree whatever the calibration
+_FARTHEST = 12.0  # cells; images from farther apart show too little of the same
 _TURN = np.radians(3)  # a turn that counts as one cell of motion
 _GLANCE = SECOND // 4  # If the poses hardly move in this time, the scans are asked whether that is true.
 _PATIENCE = 4 * SECOND  # A slow robot's pair ends after this time.
@@ -94,7 +95,7 @@ class QualityMonitor:
                 self._rest(scan)
 
     def _close(self, start: _Sample, scan: Scan) -> None:
-        self._measure(start, scan, colours=_travel(start, scan) >= _PARALLAX)
+        self._measure(start, scan, colours=_PARALLAX <= _travel(start, scan) <= _FARTHEST)
         self._rest(scan)
 
     def _rest(self, scan: Scan) -> None:

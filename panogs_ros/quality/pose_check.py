@@ -160,8 +160,7 @@ def _has_own_support(pair: ScanPair, given: Registration, rival: Registration) -
     apart = rival.first_from_second[:3, 3] - motion[:3, 3]
     if np.linalg.norm(apart) < _TEAR * pair.cell:
         return False
-    step = pair.cell * apart / np.linalg.norm(apart)
-    return all(pair.beats(given, pair.at(rigid(translation=side * step) @ motion), 2.5) for side in (-1, 1))
+    return pair.is_held(given, apart / np.linalg.norm(apart))
 
 
 def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, shown: Registration) -> _Outcome:
@@ -172,7 +171,7 @@ def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, sho
     if shown.way < _SLACK * pair.cell and not wrong:  # At rest, no mistake shows.
         return _Outcome(name)
     candidates, scale = _misreadings(first, second), given.way / max(shown.way, 1e-9)
-    if shown.way > _SLACK * pair.cell and scale > 1e-4:
+    if shown.way > _SLACK / 4 * pair.cell and scale > 1e-4:
         candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] / scale)))
     gains = {"any": pair.gain(shown, given)}
     for key, mended in candidates:

@@ -7,7 +7,7 @@ import numpy as np
 import small_gicp
 from scipy.spatial import cKDTree
 
-from panogs_ros.geometry import invert, transform
+from panogs_ros.geometry import invert, rigid, transform
 from panogs_ros.sensing.registration import usable
 
 _POINTS, _PROBES = 10_000, 600  # of a scan: for its surfaces, and to lay on the other scan's surfaces
@@ -73,10 +73,16 @@ class ScanPair:
         gained, lost = self._changes(one, other)
         return (gained - lost) / len(self._probes)
 
-    def beats(self, one: Registration, other: Registration, sigmas: float = 3.5) -> bool:
+    def beats(self, one: Registration, other: Registration) -> bool:
         """Whether `one` fits clearly better, by a sign test. Along a tunnel or in an open field, none does."""
         gained, lost = self._changes(one, other)
-        return gained - lost > sigmas * (gained + lost) ** 0.5 and one.fit > 0.3
+        return gained - lost > 3.5 * (gained + lost) ** 0.5 and one.fit > 0.3
+
+    def is_held(self, found: Registration, direction: np.ndarray) -> bool:
+        """Whether the fit gets worse if the motion is changed either way along a unit vector."""
+        shifted = (rigid(translation=side * self.cell * direction) @ found.first_from_second for side in (-1, 1))
+        held, freed = np.array([self._changes(found, self.at(motion)) for motion in shifted]).T
+        return bool((held > 1.7 * freed).all() and (held - freed).sum() > 2.5 * (held + freed).sum() ** 0.5)
 
     def gap(self, one: np.ndarray, other: np.ndarray) -> float:
         """The median distance between the probes' places under two motions."""

@@ -1,0 +1,199 @@
+"""The verdict names what spoils a map, and passes a sound recording however hard it is."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from fakes import fake_models
+from scenes import Replayed, quick_config, small_street
+from shared_data import SHARED, needs_shared
+
+from benchmarks.verdicts import faults, scenes
+from benchmarks.verdicts.summary import summarise
+from panogs_ros import Mapper, open_source, pipeline
+from panogs_ros.mapper import NothingMappedError
+from panogs_ros.quality.monitor import QualityMonitor
+from panogs_ros.quality.verdict import Verdict, judge
+from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.sensing.odometry import Odometry
+from panogs_ros.sensing.pose_files import write_tum
+from panogs_ros.simulation import Corridor, Street, write_bag
+from panogs_ros.store.reading import read_run
+
+SIZE = {"image_size": (320, 192), "posed": True}
+RECORDINGS = {
+    "street": lambda: Street(12, speed=6, **SIZE),
+    "still": lambda: Street(6, speed=0, **SIZE),
+    "turn": lambda: scenes.SharpTurn(8, speed=2, **SIZE),
+    "traffic": lambda: scenes.Traffic(10, speed=5, seed=4, **SIZE),
+    "tunnel": lambda: Corridor(12, speed=2, spacing=None, **SIZE),
+    "depth": lambda: scenes.simulated_depth(Street(10, speed=8, **SIZE)).frames,
+    "kitti": lambda: open_source(SHARED / "data/semantickitti/sequences/00"),
+}
+KITTI = pytest.param("kitti", marks=needs_shared)
+
+
+@cache
+def frames(name):
+    return list(RECORDINGS[name]())
+
+
+def measured(recording, move=lambda scans: scans):
+    ledger = Ledger()
+    odometry, monitor = Odometry(ledger), QualityMonitor(ledger)
+    for scan in move([odometry.locate(frame) for frame in recording]):
+        monitor.add(scan)
+    monitor.flush()
+    return judge(ledger.as_dict())
+
+
+@pytest.mark.parametrize("name", [*list(RECORDINGS)[:-1], KITTI])
+def test_a_sound_recording_is_good(name):
+    verdict = measured(frames(name))
+    assert (verdict.level, verdict.causes, verdict.summary) == ("good", [], "The map is good.")
+    assert {check.name for check in verdict.checks} >= {"Poses", f"Camera {frames(name)[0].images[0].camera.name}"}
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("change", "sizes"),
+    [
+        (faults.thinned, (0, 1, 2, 5, 6, 9)),
+        (faults.thinned, (0, 3, 6, 9)),
+        (faults.fewer_beams, (4,)),
+        (faults.exposed, (1, 0.5, 1.8)),
+        (faults.no_poses, ()),
+    ],
+)
+def test_a_hard_recording_is_good(change, sizes):
+    assert measured(change(frames("kitti"), *sizes)).summary == "The map is good."
+
+
+def test_views_too_far_apart_say_nothing_against_the_camera():
+    street = Street(200, speed=8, **SIZE)
+    assert measured([street.frame(number) for number in (0, 60, 120, 199)]).summary == "The map is good."
+
+
+@pytest.mark.parametrize("name", ["street", "depth", KITTI])
+@pytest.mark.parametrize(
+    ("change", "sizes", "cause", "words"),
+    [
+        (faults.camera_moved, [(0, 6, 0)], "calibration", "turned by about"),
+        (faults.camera_moved, [(0, 0, 20)], "calibration", "turned by about 20 degrees"),
+        (faults.intrinsics_scaled, [0.5], "calibration", "calibrat"),
+        (faults.camera_late, [3], "clock", "0.30 s ahead"),
+        (faults.camera_late, [-3], "clock", "s behind"),
+        (faults.frozen, [], "images", "frozen"),
+        (faults.pose_scale, [0.7], "pose_scale", "out of scale"),
+        (faults.pose_scale, [1.3], "pose_scale", "out of scale"),
+        (faults.w_first, [], "quaternion_order", "w first"),
+        (faults.poses_inverted, [], "poses", "inverted"),
+        (faults.poses_stuck, [], "poses", "input.poses=none"),
+    ],
+)
+def test_a_fault_is_bad_and_named(name, change, sizes, cause, words):
+    verdict = measured(change(frames(name), *sizes))
+    assert (verdict.level, verdict.causes) == ("bad", [cause]) and words in verdict.summary, verdict.summary
+
+
+def test_a_turned_camera_shows_at_rest():
+    verdict = measured(faults.camera_moved(frames("still"), (0, 6, 0)))
+    assert (verdict.level, verdict.causes) == ("bad", ["calibration"]) and "about 6 degrees" in verdict.summary
+
+
+def test_a_jump_that_the_scans_did_not_make_tears_the_map():
+    def torn(scans):
+        jump = faults.turn((0, 0, 0), (0, 1.2, 0))
+        return scans[:7] + [replace(scan.corrected(jump), world_from_odometry=np.eye(4)) for scan in scans[7:]]
+
+    verdict = measured(frames("street"), torn)
+    assert (verdict.level, verdict.causes) == ("bad", ["poses"]) and "jump at scan 000007" in verdict.summary
+
+
+def test_odometry_that_stalls_is_blamed_and_the_camera_is_not():
+    def stalled(scans):
+        return [replace(scan, world_from_sensor=scans[0].world_from_sensor) for scan in scans]
+
+    assert measured(faults.no_poses(frames("street")), stalled).causes == ["odometry"]
+
+
+def test_faults_count_and_notices_do_not():
+    ledger = Ledger()
+    ledger.notice("The scans have no point times.")
+    assert judge(ledger.as_dict()).level == "good"
+    ledger.fault("units", "The ranges are in millimetres.")
+    assert judge(ledger.as_dict()).summary == "The map is bad (units). The ranges are in millimetres."
+
+
+@pytest.mark.parametrize(
+    ("dropped", "level", "causes"),
+    [
+        ({"scan: corrupt message": 5}, "good", []),
+        ({"scan: corrupt message": 30}, "doubtful", ["scans"]),
+        ({"scan: no pose": 70}, "bad", ["poses"]),
+        ({"scan: not localised": 70}, "good", []),
+    ],
+)
+def test_dropped_scans(dropped, level, causes):
+    verdict = judge({"counts": {"scans read": 100}, "dropped": dropped})
+    assert (verdict.level, verdict.causes) == (level, causes)
+
+
+def test_the_verdict_is_known_while_mapping():
+    mapper = Mapper(quick_config(), models=fake_models())
+    for frame in faults.pose_scale(list(small_street(16)), 0.7):
+        mapper.add(frame)
+    assert judge(mapper.ledger.as_dict()).causes == ["pose_scale"]
+
+
+@pytest.mark.parametrize(
+    "change", [faults.frozen, lambda frames: faults.exposed(frames, 1 / 80)], ids=["frozen", "black"]
+)
+def test_useless_images_never_pass(change, tmp_path):
+    source = Replayed(change(list(small_street())))
+    with suppress(NothingMappedError):
+        pipeline.run(source, tmp_path, quick_config(), models=fake_models())
+    verdict = judge(source.ledger.as_dict())
+    assert (verdict.level, verdict.causes[0]) == ("bad", "images")
+
+
+def test_a_pose_file_with_w_first_is_the_last_line_also_after_relabelling(panogs, tmp_path):
+    street = small_street(8)
+    wrong = faults.w_first(list(street))
+    stamps, poses = [frame.stamp for frame in wrong], [frame.world_from_sensor for frame in wrong]
+    write_tum(tmp_path / "poses.txt", np.array(stamps), np.array(poses))
+    bag = write_bag(street, tmp_path / "drive.bag")
+    code, output, errors = panogs("map", bag, "-o", "out", "--quality", "fast", "--set", "input.poses=poses.txt")
+    assert code == 0, errors
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert (report["verdict"], report["causes"][0]) == ("bad", "quaternion_order")
+    assert output.splitlines()[-1] == report["summary"] == Verdict.of_report(report).summary
+    assert "w first" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert panogs("relabel", "out", "--classes", "tree, road")[1].splitlines()[-1] == report["summary"]
+
+
+def test_notices_stand_apart_in_the_report(tmp_path):
+    source = Replayed(small_street(8))
+    source.ledger.notice("The camera <front> has no point times.")
+    pipeline.run(source, tmp_path, quick_config(), models=fake_models())
+    assert read_run(tmp_path)["verdict"] == "good"
+    assert "&lt;front&gt;" in (tmp_path / "report.html").read_text("utf-8").partition("</header>")[2]
+
+
+def test_the_benchmark_counts_only_harmed_recordings_and_their_first_cause():
+    def result(miou, verdict="good", causes=(), expected=(), path=0.0):
+        entries = {"miou": miou, "path error": path, "verdict": verdict, "causes": causes, "expected": expected}
+        return entries | {"cpu seconds": 1, "summary": ""}
+
+    results = {
+        "clean": result(50),
+        "harmless": result(45, expected=["clock"]),
+        "named": result(30, "bad", ["clock"], ["clock"]),
+        "misnamed": result(50, "bad", ["clock", "poses"], ["poses"], path=0.2),
+        "passed": result(30, expected=["clock"]),
+    }
+    text = "\n".join(summarise({("street", case): each for case, each in results.items()}))
+    assert "refused | 2 | 3 |" in text and "cause first | 1 | 3 |" in text and "`good` | 1 | 1 |" in text
