@@ -16,7 +16,7 @@ from benchmarks.verdicts.summary import summarise
 from panogs_ros import Mapper, open_source, pipeline
 from panogs_ros.mapper import NothingMappedError
 from panogs_ros.quality.monitor import QualityMonitor
-from panogs_ros.quality.verdict import Verdict, judge
+from panogs_ros.quality.verdict import LEVELS, Verdict, judge
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.odometry import Odometry
 from panogs_ros.sensing.pose_files import write_tum
@@ -83,7 +83,7 @@ def test_views_too_far_apart_say_nothing_against_the_camera():
     [
         (faults.camera_moved, [(0, 6, 0)], "calibration", "turned by about"),
         (faults.camera_moved, [(0, 0, 20)], "calibration", "turned by about 20 degrees"),
-        (faults.intrinsics_scaled, [0.5], "calibration", "calibrat"),
+        (faults.intrinsics_scaled, [0.5], "calibration", "should be 2 times as large"),
         (faults.camera_late, [3], "clock", "0.30 s ahead"),
         (faults.camera_late, [-3], "clock", "s behind"),
         (faults.frozen, [], "images", "frozen"),
@@ -97,6 +97,14 @@ def test_views_too_far_apart_say_nothing_against_the_camera():
 def test_a_fault_is_bad_and_named(name, change, sizes, cause, words):
     verdict = measured(change(frames(name), *sizes))
     assert (verdict.level, verdict.causes) == ("bad", [cause]) and words in verdict.summary, verdict.summary
+
+
+@pytest.mark.parametrize("kept", [(1, 1, 0), (1, 0, 0), None], ids=["plane", "line", "one point"])
+def test_scans_with_no_shape_stop_no_run(kept):
+    def flat(points):
+        return np.ones_like(points) if kept is None else points * np.float32(kept)
+
+    assert measured([replace(frame, points=flat(frame.points)) for frame in frames("street")[:6]]).level in LEVELS
 
 
 def test_a_turned_camera_shows_at_rest():

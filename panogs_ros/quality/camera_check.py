@@ -97,6 +97,11 @@ class CameraCheck:
                 f"--set 'input.clock_offsets={{{camera}: {size:.2f}}}'. `panogs inspect --clocks` measures it finely."
             )
             return "clock", fault, advice
+        if guess.kind == "size":
+            fault = (
+                f"The intrinsics of {camera} are for images of another size: they should be {size:.2g} times as large."
+            )
+            return "calibration", fault, "Correct its CameraInfo or its calibration file."
         if guess.kind == "lens":
             fault = f"The focal length of {camera} is wrong: it should be about {size:g} times as long."
             return "calibration", fault, "Check that its intrinsics are for images of this size and binning."

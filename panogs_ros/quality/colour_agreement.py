@@ -28,8 +28,8 @@ _FEW = 40  # points; a correlation of so many counts half
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    kind: str  # turn, shift, lens or clock
-    size: float  # degrees, cells, a factor on the focal length, or seconds by which the stamps are ahead
+    kind: str  # turn, shift, lens, size or clock
+    size: float  # degrees, cells, a factor on the focal length or on all intrinsics, or seconds by which the stamps are ahead
     harmless: bool = False  # The labels do not suffer from so small a fault.
     turn: np.ndarray = field(default_factory=rigid)  # [4, 4] true camera from given camera, with a shift in cells
 
@@ -48,6 +48,7 @@ def guesses() -> list[Guess]:
     for cells, axis in product((-4, -2, -1, 1, 2, 4), np.eye(3)[:2]):  # A shift along the way is the same as a lag.
         found.append(Guess("shift", abs(cells), turn=rigid(translation=cells * axis)))
     found += [Guess("lens", factor) for factor in (0.33, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2, 3)]
+    found += [Guess("size", factor) for factor in (0.25, 1 / 3, 0.5, 2 / 3, 1.5, 2, 3, 4)]
     lags = np.r_[0.025, np.arange(0.05, 0.5, 0.05), np.arange(0.5, LONGEST_LAG + 0.01, 0.1)]
     return found + [Guess("clock", float(lag), abs(lag) < 0.06) for lag in (*lags, *-lags)]
 
@@ -138,7 +139,9 @@ def _projections(view: Detail, cell: float, path: Trajectory) -> np.ndarray:
     now, *then = _poses_at(path, view.stamp, -np.r_[0, sizes[kinds == "clock"]])
     poses[kinds == "clock"] = poses[0] @ now @ np.linalg.inv(then)
     poses[kinds == "lens", :2] *= sizes[kinds == "lens", None, None]
-    return view.camera.matrix @ poses[:, :3]
+    projections = view.camera.matrix @ poses[:, :3]
+    projections[kinds == "size", :2] *= sizes[kinds == "size", None, None]
+    return projections
 
 
 def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:

@@ -103,7 +103,7 @@ class ScanPair:
 
     def _icp(self, pose: np.ndarray) -> np.ndarray:
         for cells in (4, 1):
-            pose = small_gicp.align(
+            moved = small_gicp.align(
                 self._surfaces,
                 self._source,
                 self._icp_tree,
@@ -113,6 +113,7 @@ class ScanPair:
                 max_iterations=8,
                 translation_epsilon=self.cell / 50,
             ).T_target_source
+            pose = moved if np.isfinite(moved).all() else pose
         return pose
 
 
