@@ -185,3 +185,19 @@ def test_a_false_loop_is_outvoted(false_first):
         graph.solve()
     np.testing.assert_allclose(route.trajectory().poses[:, :3, 3], np.array(route.poses)[:, :3, 3], atol=0.1)
     assert graph.true_loops() == [loop for loop in loops if loop != false]
+
+
+@pytest.mark.parametrize("loops", [[(0, 16)], [(0, 16), (1, 17)]], ids=["one", "two"])
+def test_true_loops_hold_against_the_worst_drift(loops):
+    """Odometry is 19 degrees off after one short lap, which is as far as the search reaches."""
+    route, odometry = Route(np.zeros(3), reach=40), np.eye(4)
+    step = turn(2 * np.pi / 16, (10, 0, 0))
+    for row in range(18):
+        route.add(row, odometry)
+        route.advance(row, always=True)
+        odometry = odometry @ step @ turn(np.radians(19 / 16), (0, 0, 0))
+    for old, new in loops:
+        route.graph.tie(old, new, route.graph.placed(old))
+    route.graph.solve()
+    assert route.graph.true_loops() == loops
+    assert separation(route.graph.placed(16), np.eye(4))[0] < 0.1

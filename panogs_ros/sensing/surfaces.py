@@ -40,4 +40,4 @@ class Surfaces:
 
     @property
     def flat(self) -> np.ndarray:  # [N] bool
-        return self.normals.any(1)
+        return np.count_nonzero(self.normals, axis=1) > 0

@@ -12,7 +12,6 @@ import PIL.Image
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR, depth_points
 from panogs_ros.sensing.frame import Frame, Up
 from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.levelling import is_level, survey, survey_start
 from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, raise_if_disk_failed, read_pose_file
 
 PERIOD = 33_333_333  # nanoseconds between frame numbers, where a data set has no times
@@ -31,6 +30,8 @@ class RgbdSource(FolderSource):
 
     def read(self, number: int) -> Frame:
         frame = self._read(number, pictured=True)
+        if self.settings.up != "auto":
+            return frame
         if frame.world_from_sensor is not None:
             up = None if self._up is None else self._up @ frame.world_from_sensor[:3, :3]
         else:
@@ -49,6 +50,8 @@ class RgbdSource(FolderSource):
     @cached_property
     def _up(self) -> np.ndarray | None:
         """Up in the frame of the poses, or None if a few frames all show that it is their z. One view can mislead."""
+        from panogs_ros.sensing.levelling import is_level, survey  # `panogs inspect` starts faster without it.
+
         if all(is_level(frame) is not False for frame in self._spread(_GLANCED)):
             return None
         return survey(list(self._spread(_SURVEYED)))
@@ -56,6 +59,8 @@ class RgbdSource(FolderSource):
     @cached_property
     def _first_up(self) -> np.ndarray | None:
         """Up in the first frame of a recording with no poses. The later frames show how the camera is held."""
+        from panogs_ros.sensing.levelling import survey_start
+
         return survey_start(list(self._spread(_SURVEYED)))
 
     def _spread(self, count: int) -> Iterator[Frame]:
