@@ -12,6 +12,7 @@ VEHICLE_SPEED = 3.0
 _MAX_LENGTH = 30.0  # metres
 _MAX_CLEARANCE = 2.0  # metres that may be hidden under a mover; leaves and wires are higher
 _OFFSETS = (0.1, -0.1, 0.2, -0.2, 0.35, -0.35, 0.5, -0.5)  # seconds to the scans that must agree
+_MAX_HAZE = 0.7  # of the samples; what has more is exhaust or spray, however steadily it moves
 _MIN_SAMPLES = 4
 _MIN_ATTACHED = 10  # samples of a mover that touches something larger
 _MAX_SUSPECTS = 16  # in one scan; the rest wait for the next
@@ -38,6 +39,8 @@ def suspects(sweep: Sweep, faint: bool) -> Iterator[np.ndarray]:
     for _, groups, group in sorted(found, key=lambda entry: -entry[0])[:_MAX_SUSPECTS]:
         members = np.flatnonzero((groups == group) & (sweep.owners == 0))
         if len(members) < _MIN_SAMPLES or sweep.samples.heights[members].min() > _MAX_CLEARANCE:
+            continue
+        if sweep.hazy[members].mean() > _MAX_HAZE:
             continue
         if np.ptp(sweep.samples.points.take(members, 0), axis=0).max() < _MAX_LENGTH:
             yield members

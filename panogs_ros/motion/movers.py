@@ -11,7 +11,7 @@ from panogs_ros.motion.body import Body
 from panogs_ros.motion.discovery import prove, suspects
 from panogs_ros.motion.following import Track, follow, without_bystanders
 from panogs_ros.motion.outline import outline
-from panogs_ros.motion.sifted import BODY, Sifted
+from panogs_ros.motion.sifted import BODY, WITNESSES, Sifted
 from panogs_ros.motion.sweep import Sweep, Window
 from panogs_ros.motion.tracks import TrackLog, Tracks
 from panogs_ros.sensing.frame import Scan
@@ -87,7 +87,8 @@ class Movers:
         numbers[body] = BODY
         self._past.append(sweep)
         rows = self._log.view()
-        return Sifted(scan, numbers, rows[np.flatnonzero(rows.stamps == sweep.stamp)], sweep.free)
+        witnesses = tuple(other.free for other in window.around(sweep, *WITNESSES))
+        return Sifted(scan, numbers, rows[np.flatnonzero(rows.stamps == sweep.stamp)], sweep.free, witnesses)
 
     def _lasts(self, track: Track, sweep: Sweep) -> bool:
         unseen, rested = sweep.seconds_after(track.stamp), sweep.seconds_after(track.moved)

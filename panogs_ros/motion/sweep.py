@@ -27,11 +27,13 @@ class Sweep:
         turn = rigid(scan.world_from_sensor[:3, :3])
         self.returns = moved(np.ascontiguousarray(scan.points, np.float32), turn)  # [N, 3] about the origin
         heights = heights_in_scan(self.returns, 5 * self.voxel, reach)
+        heights[self.free.lone] = np.nan  # A flake or a drop is no part of a mover.
         self.samples, self.sample_of = take_samples(
             self.returns, heights, 1.25 * self.voxel, self.voxel, reach, self.free.beam_gap
         )
         self._points = self.samples.points + self.origin
         self.owners = np.zeros(len(self.samples.points), np.int32)  # [S] track numbers
+        self.hazy = np.bincount(self.samples_of(self.free.haze), minlength=len(self.owners)) > 0  # [S] not solid
         self.fleeting = np.zeros(len(self.owners), bool)  # [S] in a place that another scan saw empty
 
     def compare(self, others: Iterable["Sweep"]) -> None:
