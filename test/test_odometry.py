@@ -1,4 +1,4 @@
-"""Placing scans: by given poses, by KISS-ICP, by a depth camera's pictures, and in a known cloud."""
+"""Placing scans: by given poses, by ICP, by a depth camera's pictures, and in a known cloud."""
 
 import subprocess
 import sys
@@ -36,7 +36,7 @@ def test_odometry_follows_a_drive(sweeps, dropped):
     ledger = Ledger()
     poses = [scan.world_from_sensor for scan in map(Odometry(ledger).locate, frames)]
     metres, angle = end_error(poses, [truth.world_from_sensor for truth in truths])
-    assert metres < 0.35  # over 10 m; rounding alone moves it by 5 cm from one numpy to another
+    assert metres < 0.15  # over 10 m
     assert angle < 0.02
     assert ledger.chosen["poses"] == "KISS-ICP"
 

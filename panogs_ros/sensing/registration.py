@@ -48,7 +48,10 @@ class LocalMap:
         self._icp = Registration(max_num_iterations=1, convergence_criterion=0, max_num_threads=1)
 
     def add(self, points: np.ndarray, map_from_sensor: np.ndarray) -> None:
-        self._voxels.update(np.ascontiguousarray(points, np.float64), _exact(map_from_sensor))
+        self._voxels.update(np.ascontiguousarray(points, np.float64), orthonormal(map_from_sensor))
+
+    def points(self) -> np.ndarray:
+        return self._voxels.point_cloud()
 
     def align(self, points: np.ndarray, guess: np.ndarray, sigma: float) -> np.ndarray:
         """map_from_sensor, from a guess that is off by about `sigma` metres."""
@@ -59,25 +62,29 @@ class LocalMap:
             moved = self._icp.align_points_to_map(points, self._voxels, pose, 3 * sigma, sigma)
             return moved if np.isfinite(moved).all() else pose
 
-        return _settle(step, _exact(guess), self.voxel)
+        return _settle(step, orthonormal(guess), self.voxel)
 
     def search(self, points: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        """Like `align`, from 5 voxels and 15 degrees off.
-
-        ICP alone would stay put, held by the rings that a LiDAR draws on the ground, so top views of what stands
-        upright are matched first.
-        """
-        cell = self.voxel / 4
-        known = _plan(transform(invert(guess), self._voxels.point_cloud()), cell, PLAN_CELLS + SEARCH_CELLS)
-        known = cv2.GaussianBlur(known, (0, 0), 1)
-        turns = Rotation.from_rotvec(np.outer(SEARCH_YAWS, (0, 0, 1))).as_matrix()
-        plans = (_plan(points @ turn.T, cell, PLAN_CELLS) for turn in turns)
-        scores = np.stack([cv2.matchTemplate(known, plan, cv2.TM_CCORR_NORMED) for plan in plans])  # [yaw, x, y]
-        # Among equal matches, as along a corridor, the nearest to the guess wins.
-        shifts = np.indices(scores.shape[1:]) - SEARCH_CELLS
-        yaw, x, y = np.unravel_index(np.argmax(scores - 1e-3 * np.hypot(*shifts)), scores.shape)
-        pose = guess @ rigid(turns[yaw], np.append(shifts[:, x, y] * cell, 0))
+        """Like `align`, from 5 voxels and 15 degrees off."""
+        pose = match_top_views(points, self.points(), guess, self.voxel)
         return self.align(points, self.align(points, pose, self.voxel / 2), self.voxel / 8)
+
+
+def match_top_views(points: np.ndarray, cloud: np.ndarray, guess: np.ndarray, voxel: float) -> np.ndarray:
+    """A rough map_from_sensor for a scan's [N, 3] points in a map's [M, 3] cloud, from 5 voxels and 15 degrees off.
+
+    Only what stands upright is matched, since the rings that a LiDAR draws on the ground move along with it.
+    """
+    cell = voxel / 4
+    known = _plan(transform(invert(guess), cloud), cell, PLAN_CELLS + SEARCH_CELLS)
+    known = cv2.GaussianBlur(known, (0, 0), 1)
+    turns = Rotation.from_rotvec(np.outer(SEARCH_YAWS, (0, 0, 1))).as_matrix()
+    plans = (_plan(points @ turn.T, cell, PLAN_CELLS) for turn in turns)
+    scores = np.stack([cv2.matchTemplate(known, plan, cv2.TM_CCORR_NORMED) for plan in plans])  # [yaw, x, y]
+    # Among equal matches, as along a corridor, the nearest to the guess wins.
+    shifts = np.indices(scores.shape[1:]) - SEARCH_CELLS
+    yaw, x, y = np.unravel_index(np.argmax(scores - 1e-3 * np.hypot(*shifts)), scores.shape)
+    return guess @ rigid(turns[yaw], np.append(shifts[:, x, y] * cell, 0))
 
 
 def _settle(step: Callable[[np.ndarray], np.ndarray], pose: np.ndarray, voxel: float) -> np.ndarray:
@@ -95,14 +102,14 @@ def _settle(step: Callable[[np.ndarray], np.ndarray], pose: np.ndarray, voxel: f
             results, changes = (np.diff(each, axis=0) for each in zip(*past, strict=True))
             leap = -np.tensordot(np.linalg.lstsq(changes.T, change, rcond=0.01)[0], results, 1)
         reach = np.linalg.norm(leap * weights)
-        pose = _exact(result + leap * min(1, MAX_LEAP * size / max(reach, 1e-12)))
+        pose = orthonormal(result + leap * min(1, MAX_LEAP * size / max(reach, 1e-12)))
         if (size + reach if len(past) > 1 else MAX_LEAP * size) < SETTLED:
             break
     return pose
 
 
-def _exact(pose: np.ndarray) -> np.ndarray:
-    """KISS-ICP aborts the process on a rotation that is off by rounding."""
+def orthonormal(pose: np.ndarray) -> np.ndarray:
+    """The pose with the nearest true rotation. KISS-ICP aborts the process on one that is off by rounding."""
     left, _, right = np.linalg.svd(pose[:3, :3])
     return rigid(left @ right, pose[:3, 3])
 

@@ -1,76 +1,125 @@
-"""KISS-ICP's loop, with a motion model that knows the time. A depth camera is first placed by its pictures."""
+"""Odometry from the scans themselves: KISS-ICP's loop, with a motion model that knows the time.
+
+A depth camera is first placed by its pictures.
+"""
 
 import numpy as np
-from kiss_icp.config import KISSConfig
-from kiss_icp.threshold import AdaptiveThreshold
 
-from panogs_ros.geometry import invert
+from panogs_ros.geometry import rigid, separation
 from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.landmarks import Landmarks, find_keypoints
 from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.registration import LocalMap, thin, voxel_size
+from panogs_ros.sensing.plane_map import AMPLE_SUPPORT, Alignment
+from panogs_ros.sensing.surroundings import DepthSurroundings, LidarSurroundings
 from panogs_ros.sensing.trajectory import STILL, Motion
 
 MAX_COAST = 2.0  # seconds; over a longer gap the last velocity says little
+_SLIPPED = 0.5  # a scan with less than this share of the last one's support has probably slipped
+_MAX_BLIND = 8  # scans in a row whose motion may be guessed before the path counts as spoiled
 
 
 class Tracker:
-    """Follows a sensor from its first scan, which is at the identity.
+    """Follows a sensor from its first scan, which is at the identity and has z roughly up.
 
     Sweeps are registered at their middle, where an error in the velocity does not shift the pose.
+
+    Attributes:
+        motion: The velocity at the last scan.
+        constrained: Whether the last scan fixed all six directions of motion. The others kept their velocity.
+        information: The [6, 6] inverse covariance of the last pose against the scans before it. It is over a shift in
+            metres and then a turn about the sensor in radians, in the first scan's axes, and is 0 in a free direction.
     """
 
     def __init__(self, frame: Frame, points: np.ndarray, times: np.ndarray | None, ledger: Ledger) -> None:
-        self.motion, self._ledger = STILL, ledger
-        self._landmarks = Landmarks()
+        self.motion, self.constrained, self.information = STILL, True, np.zeros((6, 6))
+        self._ledger, self._landmarks = ledger, Landmarks()
         if keypoints := find_keypoints(frame, points):
             self._landmarks.add(keypoints, np.eye(4), placed=False)
-        self._map = LocalMap(voxel_size(points))
-        self._first: tuple[np.ndarray, np.ndarray | None] | None = points, times
-        self._stamp, self._middle = frame.stamp, _middle(times)
+        self._map = (LidarSurroundings if frame.sensor == "lidar" else DepthSurroundings)(points, np.eye(4))
+        self._last = points, times
+        self._first_stamp, self._stamp, self._middle = frame.stamp, frame.stamp, _middle(times)
         self._pose, self._interval = np.eye(4), 0.0
-        config = KISSConfig()
-        config.data.max_range = self._map.reach
-        config.adaptive_threshold.initial_threshold = self._map.voxel / 2
-        config.adaptive_threshold.min_motion_th = self._map.voxel / 10
-        self._threshold = AdaptiveThreshold(config)
+        self._overlap, self._support, self._speed_in_doubt = 1.0, 0, True
+        self._blind_scans = 0
 
     def track(self, frame: Frame, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
         """first_from_sensor at the frame's stamp, from [N, 3] of its points, measured `times` seconds after it."""
         stamp, middle, keypoints = frame.stamp, _middle(times), find_keypoints(frame, points)
         elapsed = (stamp - self._stamp) / 1e9
         interval = max(elapsed + middle - self._middle, elapsed / 2)
-        if self._first is not None:
-            self._start(*self._first, points, interval)
-        points = self._prepare(points, times)
-        guess = self._pose @ self.motion.over(min(interval, MAX_COAST))
+        self._map.resize(points, self._pose[:3, 3])
         seen = self._landmarks.place(keypoints) if keypoints else None
-        if seen is not None:
-            pose = self._map.align(points, seen, self._map.voxel / 8)
-        elif interval > 2.5 * self._interval:
-            pose = self._map.search(points, guess)
-        else:
-            pose = self._map.align(points, guess, self._threshold.get_threshold())
-            self._threshold.update_model_deviation(invert(guess) @ pose)
-        self._map.add(points, pose)
+        if self._speed_in_doubt and seen is None:
+            self._find_speed(points, interval)
+        alignment = self._align(points, times, interval, seen)
+        pose = alignment.map_from_sensor
+        self.motion = Motion.between(self._pose, pose, interval)
+        if self._map.needs(alignment):
+            self._map.add(self._deskew(points, times), pose)
         if keypoints:
             self._landmarks.add(keypoints, pose, placed=seen is not None)
-        self.motion = Motion.between(self._pose, pose, interval)
-        self._pose, self._stamp, self._middle, self._interval = pose, stamp, middle, interval
+        self._judge(frame, alignment)
+        self._last, self._pose, self._stamp, self._middle, self._interval = (
+            (points, times),
+            pose,
+            stamp,
+            middle,
+            interval,
+        )
         return pose @ self.motion.over(-middle)
 
-    def _start(self, first: np.ndarray, times: np.ndarray | None, second: np.ndarray, interval: float) -> None:
-        """Finds the speed at which the recording starts from two sweeps, which are skewed alike."""
-        skewed = LocalMap(self._map.voxel)
-        skewed.add(thin(first, skewed.voxel / 4), np.eye(4))
-        step = skewed.search(thin(second, skewed.voxel / 4), np.eye(4))
-        self.motion = Motion.between(np.eye(4), step, interval)
-        self._first, self._pose, self._interval = None, self.motion.over(self._middle), interval
-        self._map.add(self._prepare(first, times), self._pose)
+    def _align(
+        self, points: np.ndarray, times: np.ndarray | None, interval: float, seen: np.ndarray | None
+    ) -> Alignment:
+        """Starts from the pose that the pictures show, if they were `seen`, and else from a steady velocity."""
+        points = self._deskew(points, times)
+        if seen is not None and isinstance(self._map, DepthSurroundings):
+            return self._map.refine(points, seen)
+        coast, found = min(interval, MAX_COAST), []
+        guess = self._pose @ self.motion.over(coast)
+        if interval <= 2.5 * self._interval:
+            found.append(self._map.align(points, guess, None if times is None else (times - _middle(times)) / interval))
+            if self._support < AMPLE_SUPPORT or found[0].support > _SLIPPED * self._support:
+                return found[0]
+        # After a gap or a jolt, the sensor may have kept turning, or have straightened out.
+        straight = self._pose @ rigid(translation=self.motion.twist[:3, 3] * coast)
+        found += [self._map.search(points, each) for each in (guess, straight)]
+        return max(found, key=lambda alignment: alignment.support)
 
-    def _prepare(self, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-        points = self.motion.deskew(points, None if times is None else times - np.float32(_middle(times)))
-        return thin(points, self._map.voxel / 2)
+    def _find_speed(self, points: np.ndarray, interval: float) -> None:
+        """Measures the velocity with no guess, from this sweep and the last, which are skewed alike.
+
+        If it is not the one that was assumed, the map was built wrongly, and starts again from the last sweep.
+        """
+        voxel, starting = self._map.voxel, self._stamp == self._first_stamp
+        found = type(self._map)(self._last[0], np.eye(4), voxel).search(points, np.eye(4))
+        surprise = separation(found.map_from_sensor, self.motion.over(interval))[0]
+        if starting or (found.constrained and surprise > voxel / 4):
+            self.motion, self._interval = Motion.between(np.eye(4), found.map_from_sensor, interval), interval
+            if starting:
+                self._pose = self.motion.over(self._middle)
+            self._map = type(self._map)(self._deskew(*self._last), self._pose, voxel)
+
+    def _judge(self, frame: Frame, alignment: Alignment) -> None:
+        """Notes how well a scan was placed, and names a stretch where the motion could not be measured."""
+        self.constrained = alignment.constrained
+        self.information = alignment.information
+        # When a LiDAR's view opens at once, the little that it saw before may have given a wrong velocity.
+        self._speed_in_doubt = alignment.overlap < self._overlap / 2
+        self._overlap, self._support = alignment.overlap, alignment.support
+        # One scan that seems fixed by chance does not end a blind stretch.
+        self._blind_scans = int(np.clip(self._blind_scans + (-1 if self.constrained else 1), 0, _MAX_BLIND))
+        if self._blind_scans == _MAX_BLIND and "odometry" not in self._ledger.faults:
+            self._ledger.fault(
+                "odometry",
+                f"About {(frame.stamp - self._first_stamp) / 1e9:.0f} s after the first scan, the scans have too "
+                "little shape to show how the sensor moves, as in a smooth tunnel or an open field. The path there "
+                "is a guess. Give the robot's own poses, such as its wheel odometry, in TF or with `input.poses`.",
+            )
+
+    def _deskew(self, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+        """Moves a sweep's points to where the sensor was at its middle."""
+        return self.motion.deskew(points, None if times is None else times - np.float32(_middle(times)))
 
 
 def _middle(times: np.ndarray | None) -> float:
