@@ -121,8 +121,12 @@ class PoseCheck:
             if len(moved := [outcome for outcome in self._outcomes if mistake in outcome.gains]) < 2:
                 continue
             gain, possible = (np.mean([outcome.gains[key] for outcome in moved]) for key in (mistake, "any"))
-            shows = mistake != "scale" or abs(np.median([outcome.scale for outcome in moved]) - 1) > _SCALE
-            if shows and gain > max(_GAIN, 0.7 * possible):
+            low, scale, high = np.percentile([outcome.scale for outcome in moved], [25, 50, 75])
+            if mistake == "scale" and abs(scale - 1) < _SCALE:
+                continue
+            # A hand-held camera turns more than it travels, so it gains little. But then many pairs show one scale.
+            is_steady = mistake == "scale" and len(moved) >= 5 and (high < 1 - _SCALE / 2 or low > 1 + _SCALE / 2)
+            if gain > (_GAIN / 2 if is_steady else max(_GAIN, 0.7 * possible)):
                 explained[mistake] = gain
         return max(explained, key=explained.__getitem__, default="")
 
@@ -176,6 +180,8 @@ def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, sho
     gains = {"any": pair.gain(shown, given)}
     for key, mended in candidates:
         gains[key] = max(gains.get(key, -1), pair.gain(pair.at(mended), given))
+    if max(given.way, shown.way) < pair.cell:  # So short a way does not show its scale.
+        gains.pop("scale", None)
     gap, mistake = min((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates)
     explained = pair.beats(shown, given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
     return _Outcome(name, (mistake if explained else "unknown") * wrong, scale, gains)
