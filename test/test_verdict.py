@@ -107,6 +107,10 @@ def test_scans_with_no_shape_stop_no_run(kept):
     assert measured([replace(frame, points=flat(frame.points)) for frame in frames("street")[:6]]).level in LEVELS
 
 
+def test_the_images_show_a_wrong_scale_in_a_tunnel():
+    assert measured(faults.pose_scale(frames("tunnel"), 0.7)).causes == ["pose_scale"]
+
+
 def test_a_turned_camera_shows_at_rest():
     verdict = measured(faults.camera_moved(frames("still"), (0, 6, 0)))
     assert (verdict.level, verdict.causes) == ("bad", ["calibration"]) and "about 6 degrees" in verdict.summary

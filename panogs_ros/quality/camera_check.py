@@ -24,8 +24,10 @@ class CameraCheck:
         self._proven: Check | None = None
         self._harmless = np.array([guess.harmless for guess in guesses()])
 
-    def add(self, correlations: np.ndarray) -> None:
-        """Takes the `agreement` of two images between which the camera moved."""
+    def add(self, correlations: np.ndarray, way_is_known: bool) -> None:
+        """Takes the `agreement` of two images. If the scans bear out the way between them, that is not doubted."""
+        if way_is_known:
+            correlations = np.where([guess.kind == "way" for guess in guesses()], correlations[0], correlations)
         self._recent.append(correlations)
         self._pairs, self._agreement = self._pairs + 1, self._agreement + correlations[self._harmless].max()
         if len(self._recent) == _WINDOW and (check := self._explained()) and check.level == "bad":
@@ -67,7 +69,7 @@ class CameraCheck:
         harmless, best = int(np.where(self._harmless, scores, -1).argmax()), int(scores.argmax())
         given, gains = scores[harmless], np.array([each[best] - each[harmless] for each in self._recent])
         # A fault shows in most pairs. What one rough pose does to one pair must not count.
-        gain = min(gains.mean(), 1.5 * np.percentile(gains, 50, method="lower")) * min(len(gains) / _ENOUGH, 1)
+        gain = min(gains.mean(), 1.5 * np.median(gains)) * min(len(gains) / _ENOUGH, 1)
         if gain < _DOUBTFUL_GAIN or scores[best] < _AGREES:
             return None
         cause, fault, advice = self._describe(guesses()[best])
@@ -79,6 +81,7 @@ class CameraCheck:
             return None
         scores = np.mean(self._edges, 0)
         gain, best = scores.max() - scores[self._harmless].max(), guesses()[int(scores.argmax())]
+        gain *= min(len(self._edges) / _ENOUGH, 1)
         if gain < _EDGE_GAINS[0] or best.kind != "turn":
             return None
         cause, fault, advice = self._describe(best)
@@ -97,6 +100,9 @@ class CameraCheck:
                 f"--set 'input.clock_offsets={{{camera}: {size:.2f}}}'. `panogs inspect --clocks` measures it finely."
             )
             return "clock", fault, advice
+        if guess.kind == "way":
+            fault = f"The poses are out of scale: they move about {1 / size:.2g} times as far as {camera} does."
+            return "pose_scale", fault, "The scans cannot show the speed here. Give right poses with input.poses."
         if guess.kind == "size":
             fault = (
                 f"The intrinsics of {camera} are for images of another size: they should be {size:.2g} times as large."

@@ -28,8 +28,8 @@ _FEW = 40  # points; a correlation of so many counts half
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    kind: str  # turn, shift, lens, size or clock
-    size: float  # degrees, cells, a factor on the focal length or on all intrinsics, or seconds by which the stamps are ahead
+    kind: str  # turn, shift, lens, size, way or clock
+    size: float  # degrees, cells, a factor (on the focal length, all intrinsics or the way), or seconds ahead
     harmless: bool = False  # The labels do not suffer from so small a fault.
     turn: np.ndarray = field(default_factory=rigid)  # [4, 4] true camera from given camera, with a shift in cells
 
@@ -49,6 +49,7 @@ def guesses() -> list[Guess]:
         found.append(Guess("shift", abs(cells), turn=rigid(translation=cells * axis)))
     found += [Guess("lens", factor) for factor in (0.33, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2, 3)]
     found += [Guess("size", factor) for factor in (0.25, 1 / 3, 0.5, 2 / 3, 1.5, 2, 3, 4)]
+    found += [Guess("way", factor) for factor in (0.5, 0.7, 0.83, 1.18, 1.43, 2)]
     lags = np.r_[0.025, np.arange(0.05, 0.5, 0.05), np.arange(0.5, LONGEST_LAG + 0.01, 0.1)]
     return found + [Guess("clock", float(lag), abs(lag) < 0.06) for lag in (*lags, *-lags)]
 
@@ -86,10 +87,11 @@ def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, pa
     # A few points from all round serve the guesses that turn the camera far.
     rays = np.concatenate([rays[near_view][:_POINTS], rays[~near_view][: _POINTS // 4]])
     columns = np.vstack([rays.T, np.ones(len(rays))]).astype(np.float32)
-    (u, v), after = (
-        _project(_projections(view, cell, path) @ rigid(translation=eye), columns) for view in (first, second)
-    )
-    a, b = _look_up(first.values, u, v), _look_up(second.values, *after)
+    before, after = (_projections(view, cell, path) @ rigid(translation=eye) for view in (first, second))
+    longer = np.array([guess.size - 1 if guess.kind == "way" else 0 for guess in guesses()])
+    after[:, :, 3] -= longer[:, None] * (after[:, :, :3] @ (second.world_from_camera[:3, 3] - eye))
+    u, v = _project(before, columns)
+    a, b = _look_up(first.values, u, v), _look_up(second.values, *_project(after, columns))
     # Far things agree under any guess. So each guess is compared with the first in the same tiles of the image.
     guess, _ = shown = np.nonzero(np.isfinite(a + b))
     tiles = (v[shown] * (_TILES / first.camera.height)).astype(int) * _TILES

@@ -3,6 +3,7 @@
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,14 +28,36 @@ _EAGER, _REST = 4, 4 * SECOND  # So many pairs follow each other at once, and la
 _LEAP = 1.5  # cells by which a pose misses where steady motion would have put it
 _MOST_LEAPS = 3  # that are measured for each pair
 _FEW_POINTS = 300
+_CROWDED = 0.03  # the share of moving points from which they may mislead ICP
 _SAME = 0.98  # the correlation of two images that are the same but for noise
 
 
 @dataclass(frozen=True, eq=False)
 class _Sample:
+    """A scan, of which some points are taken if it comes to be measured."""
+
     scan: Scan
-    points: np.ndarray  # [N, 3] in the sensor's frame
-    cell: float
+    moving: np.ndarray | None  # [N]
+
+    @cached_property
+    def points(self) -> np.ndarray:  # [M, 3] in the sensor's frame
+        return sample(self.scan.points)
+
+    @cached_property
+    def cell(self) -> float:
+        return cell_size(self.points)
+
+    @cached_property
+    def standing(self) -> np.ndarray:
+        return self.points if self.moving is None else sample(self.scan.points[~self.moving])
+
+    @property
+    def moving_share(self) -> float:
+        return 0.0 if self.moving is None else np.count_nonzero(self.moving) / len(self.moving)
+
+    @property
+    def stamp(self) -> int:
+        return self.scan.frame.stamp
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +68,7 @@ class _Views:
     second: Detail
     points: np.ndarray  # [N, 3] in the world
     cell: float
+    way_is_known: bool  # The scans bear out how far the poses moved.
 
 
 class QualityMonitor:
@@ -56,66 +80,66 @@ class QualityMonitor:
         self._path: deque[tuple[int, np.ndarray]] = deque(maxlen=512)
         self._waiting: deque[_Views] = deque()
         self._start: _Sample | None = None  # of the pair that is open
-        self._last: Scan | None = None
+        self._last: _Sample | None = None
         self._pairs = self._leaps = self._due = self._pictured = self._scans = 0
         self._cell, self._moving, self._glanced = np.inf, 0.0, False
 
     def add(self, scan: Scan, moving: np.ndarray | None = None) -> None:
         """Takes each scan in order. `moving` [N] says which of its points were found to move."""
         with self._ledger.timed("quality"):
-            scan, stamp = scan.corrected(np.eye(4)), scan.frame.stamp  # A closed loop is no jump.
-            if moving is not None:
-                self._scans, self._moving = self._scans + 1, self._moving + np.count_nonzero(moving) / len(moving)
-            self._check_leap(scan)
-            self._path.append((stamp, scan.world_from_sensor))
-            self._last, self._pictured = scan, stamp if scan.frame.images else self._pictured
+            new, stamp = _Sample(scan.corrected(np.eye(4)), moving), scan.frame.stamp  # A closed loop is no jump.
+            self._scans, self._moving = self._scans + (moving is not None), self._moving + new.moving_share
+            self._check_leap(new)
+            self._path.append((stamp, new.scan.world_from_sensor))
+            self._last, self._pictured = new, stamp if scan.frame.images else self._pictured
             if scan.frame.images or stamp - self._pictured > SECOND:  # A slow camera is waited for.
                 if self._start:
-                    self._extend(self._start, scan)
-                if not self._start and stamp >= self._due and (start := _sampled(scan)):
-                    self._start, self._cell, self._glanced = start, start.cell, False
+                    self._extend(self._start, new)
+                if not self._start and stamp >= self._due and len(new.points) >= _FEW_POINTS:
+                    self._start, self._cell, self._glanced = new, new.cell, False
             self._compare_views(before=stamp - round(LONGEST_LAG * SECOND))
 
     def flush(self) -> None:
         """Measures what still waits for later scans."""
         with self._ledger.timed("quality"):
-            if self._start and self._last and self._last.frame.stamp > self._start.scan.frame.stamp:
+            if self._start and self._last and self._last is not self._start:
                 self._close(self._start, self._last)
             self._compare_views(before=np.inf)
             self._record()
 
-    def _extend(self, start: _Sample, scan: Scan) -> None:
-        travel, age = _travel(start, scan), scan.frame.stamp - start.scan.frame.stamp
+    def _extend(self, start: _Sample, end: _Sample) -> None:
+        """Ends the open pair once the sensor has moved enough."""
+        travel, age = _travel(start, end), end.stamp - start.stamp
         if travel >= _BASELINE or age >= _PATIENCE:
-            self._close(start, scan)
+            self._close(start, end)
         elif age >= _GLANCE and travel < _BASELINE / 3 and not self._glanced:
             self._glanced = True
-            self._measure(start, scan, colours=False)
+            self._measure(start, end)
             if self._poses.last_was_wrong:  # The sensor may be far away by the time that the poses say so.
-                self._rest(scan)
+                self._rest(end.stamp)
 
-    def _close(self, start: _Sample, scan: Scan) -> None:
-        self._measure(start, scan, colours=_PARALLAX <= _travel(start, scan) <= _FARTHEST)
-        self._rest(scan)
+    def _close(self, start: _Sample, end: _Sample) -> None:
+        self._measure(start, end)
+        self._rest(end.stamp)
 
-    def _rest(self, scan: Scan) -> None:
-        """Ends the open pair, and sets the time of the next."""
+    def _rest(self, stamp: int) -> None:
+        """Drops the open pair, and sets the time of the next."""
         self._start, self._leaps, self._pairs = None, 0, self._pairs + 1
-        self._due = scan.frame.stamp + _REST * (self._pairs >= _EAGER)
+        self._due = stamp + _REST * (self._pairs >= _EAGER)
 
-    def _measure(self, first: _Sample, scan: Scan, colours: bool) -> None:
-        if not (second := _sampled(scan)):
-            return
-        # Under wrong poses no colours agree, and the camera is not to blame.
-        pair = ScanPair(first.points, second.points)
-        is_exact = not pair.is_measurable or self._poses.add(first.scan, scan, pair)
-        if not (is_exact and colours):
-            self._compare_edges(scan)
+    def _measure(self, first: _Sample, second: _Sample) -> None:
+        """Compares the scans with their poses. Under wrong poses no colours agree, so then only edges are compared."""
+        pair = _scan_pair(first, second)
+        is_exact = pair is None or self._poses.add(first.scan, second.scan, pair)
+        if is_exact and _PARALLAX <= _travel(first, second) <= _FARTHEST:
+            points = transform(first.scan.world_from_sensor, first.points)
+            before, after = _details(first.scan), _details(second.scan)
+            known = pair is not None and pair.holds_way(_motion(first, second))
+            self._waiting += [
+                _Views(before[name], after[name], points, first.cell, known) for name in before if name in after
+            ]
         else:
-            clouds = [transform(each.scan.world_from_sensor, each.points) for each in (first, second)]
-            points = np.stack([cloud[: min(map(len, clouds))] for cloud in clouds], 1).reshape(-1, 3)
-            before, after = _details(first.scan), _details(scan)
-            self._waiting += [_Views(before[name], after[name], points, first.cell) for name in before if name in after]
+            self._compare_edges(second.scan)
         self._record()
 
     def _compare_edges(self, scan: Scan) -> None:
@@ -125,19 +149,18 @@ class QualityMonitor:
                 check.add_edges(edge_agreement(replace(scan.frame, points=scan.points), image))
                 self._cameras[name] = check
 
-    def _check_leap(self, scan: Scan) -> None:
+    def _check_leap(self, new: _Sample) -> None:
         """A pose that leaps is a jump only if the scans did not leap too, as they do where frames were left out."""
         if not self._last or len(self._path) < 2 or self._leaps >= _MOST_LEAPS:
             return
         (start, before), (end, last) = self._path[-2], self._path[-1]
-        steady = Trajectory(np.array([start, end]), np.stack([before, last])).at(scan.frame.stamp)
-        metres, radians = separation(steady, scan.world_from_sensor)
+        steady = Trajectory(np.array([start, end]), np.stack([before, last])).at(new.stamp)
+        metres, radians = separation(steady, new.scan.world_from_sensor)
         if max(metres / self._cell, radians / _TURN) < _LEAP:
             return
         self._leaps += 1
-        if (first := _sampled(self._last)) and (second := _sampled(scan)):
-            if (pair := ScanPair(first.points, second.points)).is_measurable:
-                self._poses.add_leap(self._last, scan, pair, invert(last) @ steady)
+        if pair := _scan_pair(self._last, new):
+            self._poses.add_leap(self._last.scan, new.scan, pair, invert(last) @ steady)
             self._record()
 
     def _compare_views(self, before: float) -> None:
@@ -149,7 +172,7 @@ class QualityMonitor:
                 check.add_frozen()
             else:
                 path = Trajectory(*map(np.array, zip(*self._path, strict=True)))
-                check.add(agreement(first, second, views.points, views.cell, path))
+                check.add(agreement(first, second, views.points, views.cell, path), views.way_is_known)
             self._record()
 
     def _record(self) -> None:
@@ -167,14 +190,29 @@ class QualityMonitor:
             )
 
 
-def _sampled(scan: Scan) -> _Sample | None:
-    points = sample(scan.points)
-    return _Sample(scan, points, cell_size(points)) if len(points) >= _FEW_POINTS else None
+def _scan_pair(first: _Sample, second: _Sample) -> ScanPair | None:
+    """None if the scans show too little to be compared.
+
+    Traffic is left out only if what stands bears out the poses. Wrong poses make things seem to move, and then those
+    are the evidence.
+    """
+    if second.moving_share > _CROWDED and min(len(first.standing), len(second.standing)) >= _FEW_POINTS:
+        pair = ScanPair(first.standing, second.standing)
+        if pair.is_measurable and pair.holds_way(_motion(first, second)):
+            return pair
+    if min(len(first.points), len(second.points)) < _FEW_POINTS:
+        return None
+    pair = ScanPair(first.points, second.points)
+    return pair if pair.is_measurable else None
 
 
-def _travel(start: _Sample, scan: Scan) -> float:
+def _motion(first: _Sample, second: _Sample) -> np.ndarray:
+    return invert(first.scan.world_from_sensor) @ second.scan.world_from_sensor
+
+
+def _travel(start: _Sample, end: _Sample) -> float:
     """How far the sensor has moved or turned, in cells."""
-    metres, radians = separation(start.scan.world_from_sensor, scan.world_from_sensor)
+    metres, radians = separation(start.scan.world_from_sensor, end.scan.world_from_sensor)
     return max(metres / start.cell, radians / _TURN)
 
 

@@ -137,9 +137,7 @@ class PoseCheck:
         motion = invert(first.world_from_sensor) @ second.world_from_sensor
         given, shown = pair.at(motion), pair.register([motion, *more])
         if self._usual_fit is None or given.fit < 0.85 * self._usual_fit:
-            way = np.linalg.norm(motion[:3, 3])
-            heading = motion[:3, 3] / way if way > pair.cell else np.array([1.0, 0, 0])
-            guesses = [rigid(motion[:3, :3], cells * pair.cell * heading) for cells in _SHIFTS]
+            guesses = [rigid(motion[:3, :3], cells * pair.cell * pair.heading(motion)) for cells in _SHIFTS]
             guesses += [np.eye(4), *(motion for _, motion in _misreadings(first, second))]
             shown = max(shown, pair.register(guesses), key=lambda found: found.fit)
             self._usual_fit = None if _contradicts(pair, given, shown, _SLACK) else float(given.fit)

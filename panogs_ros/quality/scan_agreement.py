@@ -18,7 +18,7 @@ _GRAZING = 0.15  # the sine of the angle between a ray and its surface
 
 def sample(points: np.ndarray) -> np.ndarray:
     """A random but repeatable choice among the returns of [N, 3] points."""
-    some = points[np.random.default_rng(0).integers(len(points), size=min(len(points), 2 * _POINTS))]
+    some = points[np.random.default_rng(0).integers(max(len(points), 1), size=min(len(points), 2 * _POINTS))]
     return some[usable(some)][:_POINTS].astype(float)
 
 
@@ -83,6 +83,15 @@ class ScanPair:
         shifted = (rigid(translation=side * self.cell * direction) @ found.first_from_second for side in (-1, 1))
         held, freed = np.array([self._changes(found, self.at(motion)) for motion in shifted]).T
         return bool((held > 1.7 * freed).all() and (held - freed).sum() > 2.5 * (held + freed).sum() ** 0.5)
+
+    def holds_way(self, first_from_second: np.ndarray) -> bool:
+        """Whether the scans bear out the length of a motion. Along a tunnel they cannot."""
+        return self.is_held(self.at(first_from_second), self.heading(first_from_second))
+
+    def heading(self, first_from_second: np.ndarray) -> np.ndarray:
+        """The unit vector along a motion, or straight ahead if it is very short."""
+        way = np.linalg.norm(first_from_second[:3, 3])
+        return first_from_second[:3, 3] / way if way > self.cell else np.array([1.0, 0, 0])
 
     def gap(self, one: np.ndarray, other: np.ndarray) -> float:
         """The median distance between the probes' places under two motions."""
