@@ -71,7 +71,7 @@ SOUND = [
 def recordings(
     sequences: Sequence[Path], room: Sequence[Path]
 ) -> Iterator[tuple[str, Callable[[], Scene], list[Case]]]:
-    """Each scene's name, how to load it, and its cases. The first case is the twin that the others are scored against."""
+    """Each scene's name, how to load it, and its cases. The first case is the others' clean twin."""
     spoiled, sound = cycle(SPOILED), cycle(SOUND)
 
     def turn(faulty: int, hard: int) -> list[Case]:

@@ -62,7 +62,7 @@ def _miou(known: PanopticMap, frames: list[Frame], scene: Scene) -> float:
 
 
 def _path_error(known: PanopticMap, frames: list[Frame], scene: Scene) -> float:
-    """The largest error of position as seen from the first scan, as a share of the true path, or of 1 m if that is more."""
+    """The largest error of position as seen from the first scan, as a share of the true path (at least 1 m)."""
     names, poses = {f.stamp: f.name for f in frames}, {f.name: f.world_from_sensor for f in scene.frames}
     true = np.stack([poses[names[stamp]] for stamp in known.trajectory.stamps.tolist()])
     true, found = ((invert(path[0]) @ path)[:, :3, 3] for path in (true, known.trajectory.poses))

@@ -70,7 +70,7 @@ class PoseCheck:
         self._usual_fit: float | None = None  # of the last pair that a wide search confirmed
 
     def add(self, first: Scan, second: Scan, pair: ScanPair) -> bool:
-        """Measures two scans that are some way apart, and says whether their poses are exact enough to judge a camera."""
+        """Measures two scans, and says whether their poses are exact enough to judge a camera."""
         given, shown = self._register(first, second, pair)
         outcome = _explain(first, second, pair, given, shown)
         self._outcomes.append(outcome)
