@@ -12,6 +12,7 @@ from scenes import Replayed, quick_config, small_street
 from panogs_ros import InputError, PanopticMap, mapper, pipeline
 from panogs_ros.ahead import ahead
 from panogs_ros.evaluation.output import Output
+from panogs_ros.recovery.settings import first_difference, job_settings
 from panogs_ros.simulation import Lidar, write_bag
 from panogs_ros.store import archive
 
@@ -201,3 +202,10 @@ def test_being_watched_does_not_change_the_map(frames, tmp_path):
     pipeline.run(Replayed(frames), tmp_path / "watched", config, models=fake_models(), watch=watch)
     for name in "panoptic.ply", "gaussians.ply", "instances.json":
         assert (tmp_path / "watched" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes(), name
+
+
+def test_a_setting_that_an_earlier_release_lacked_counts_as_its_default():
+    earlier = job_settings(quick_config())
+    del earlier["input"]["up"]
+    assert first_difference(earlier, job_settings(quick_config())) == ""
+    assert first_difference(earlier, job_settings(quick_config(**{"input.up": "y"}))) == "input.up=auto"

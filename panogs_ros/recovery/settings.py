@@ -13,11 +13,22 @@ def job_settings(config: Config) -> dict[str, Any]:
     return config.model_dump(mode="json", exclude={"device", "node"}) | {"classes": classes}
 
 
-def first_difference(earlier: dict[str, Any], now: dict[str, Any], prefix: str = "") -> str:
-    """In words. Empty if there is none."""
+def first_difference(earlier: dict[str, Any], now: dict[str, Any]) -> str:
+    """Describes the first setting that differs, or is empty if none does.
+
+    A setting that the earlier run's release did not have counts as its default.
+    """
+    return _difference(job_settings(Config()), earlier, now, "")
+
+
+def _difference(defaults: dict[str, Any], earlier: dict[str, Any], now: dict[str, Any], prefix: str) -> str:
     for key, value in now.items():
-        if (was := earlier.get(key)) != value:
-            if isinstance(was, dict) and isinstance(value, dict):
-                return first_difference(was, value, f"{prefix}{key}.") or f"another {prefix}{key}"
+        if (was := earlier.get(key, defaults.get(key))) == value:
+            continue
+        if not (isinstance(was, dict) and isinstance(value, dict)):
             return "other classes" if key == "classes" else f"{prefix}{key}={was}"
+        if inner := _difference(defaults.get(key, {}), was, value, f"{prefix}{key}."):
+            return inner
+        if was.keys() - value.keys():
+            return f"another {prefix}{key}"
     return ""
