@@ -59,6 +59,11 @@ class FakeEncoder:
 
 
 class FakeMasker:
+    """Floods the image from each prompt, once for each likeness of colour. Loose masks spill over blurred edges."""
+
+    def __init__(self, likenesses=(0.97, 0.9, 0.8)):
+        self._likenesses = likenesses
+
     def open(self, pixels, size):
         features = feature(cv2.resize(pixels, (96, 64), interpolation=cv2.INTER_AREA))
 
@@ -68,9 +73,11 @@ class FakeMasker:
 
         def prompt(points):
             logits = [
-                [mask(x, y, likeness) for likeness in (0.97, 0.9, 0.8)] for x, y in (points * (96, 64)).astype(int)
+                [mask(x, y, likeness) for likeness in self._likenesses] for x, y in (points * (96, 64)).astype(int)
             ]
-            return torch.tensor(np.array(logits), dtype=torch.float32), torch.full((len(points), 3), 0.9)
+            return torch.tensor(np.array(logits), dtype=torch.float32), torch.full(
+                (len(points), len(self._likenesses)), 0.9
+            )
 
         return prompt
 

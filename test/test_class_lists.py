@@ -27,7 +27,7 @@ FILES = {
     "excel.csv": "Our classes;;\n\nNotes;ID;Class name\nwalks, runs;1;person\n;2;traffic light\n;3;café table\n;;\n",
     "pandas.csv": ",name\n0,person\n1,traffic light\n2,café table\n",
     "numbers.tsv": "class\tlabel\n0\tunlabeled\n1\tperson\n2\ttraffic light\n3\tcafé table\n",
-    "data.yaml": "train: images/train\nnc: 3\nnames: [person, traffic light, café table]\n",
+    "data.yaml": "train: images/train\nnc: 3\nnames: [person, traffic\xa0light, café table]\n",
     "ultralytics.yaml": "path: coco\nnames:\n  0: person\n  1: traffic light\n  2: café table\n",
     "list.json": json.dumps(NAMES, indent="\t"),
     "by_id.json": json.dumps(dict(NUMBERED)),

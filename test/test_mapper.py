@@ -37,13 +37,17 @@ def frames():
     return list(small_street(30))
 
 
-def test_the_road_is_labelled_ahead_and_behind(street_output):
-    known, truth = PanopticMap.load(street_output, fake_models().encoder), small_street().truth(5)
+def test_the_road_is_labelled_ahead_and_behind():
+    # The strip of grass is a few pixels high. SAM keeps to its edge, but the fake's loose masks flood the pavement too.
+    mapper = Mapper(quick_config(**NO_FITTING), models=replace(fake_models(), masker=FakeMasker([0.97])))
+    for frame in small_street():
+        mapper.add(frame)
+    known, truth = mapper.finish(), small_street().truth(5)
     road = next(entry.id for entry in known.vocabulary.classes if entry.name == "road")
     near = np.linalg.norm(truth.points - truth.world_from_sensor[:3, 3], axis=1) < 15
     labels = known.label(truth.points).labels
     assert (labels[near & (truth.names == "road")] == road).mean() > 0.8
-    assert (labels[near & (truth.names == "grass")] == road).mean() < 0.4
+    assert (labels[near & (truth.names == "grass")] == road).mean() < 0.2
 
 
 def test_a_render_looks_like_the_image(street_output):

@@ -46,6 +46,11 @@ class Class(Section):
     height: tuple[float, float] | None = None
     """The least and the most metres from the ground to its top."""
 
+    @field_validator("name")
+    @classmethod
+    def _single_spaces(cls, name: str) -> str:
+        return " ".join(name.split())
+
     @field_validator("prompts", mode="before")
     @classmethod
     def _one_or_many(cls, prompts: Any) -> Any:

@@ -10,7 +10,10 @@ from panogs_ros.panoptic.regions import Regions
 
 
 class Screening(Classifier):
-    """For a vocabulary of one class. Its verdicts are the classifier's: no label goes to a match that is faint."""
+    """For a vocabulary of one class, whose text is encoded briefly. It gives the verdicts that the classifier would.
+
+    It is quicker, because it skips the objects whose match is too faint to get a label.
+    """
 
     def __init__(self, asked: Vocabulary, encoder: Encoder) -> None:
         super().__init__(asked, encoder, brief=True)

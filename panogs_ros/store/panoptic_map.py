@@ -84,6 +84,7 @@ class PanopticMap:
         """The objects that `text` describes better than anything everyday does, best first.
 
         With `parts`, it looks for pieces of objects, such as a wheel, and for small things that lie on others.
+        A flat thing, such as a drain, is looked for among the parts if no whole object matches.
         `near` is a point and a radius, within which their centres must lie.
         """
         labelling, label = self.labelling_for(text)
