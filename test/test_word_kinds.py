@@ -112,6 +112,7 @@ def test_a_narrower_word_must_match_its_noun_and_may_trail_it_a_little():
     car, crimson_car, crimson = Synonyms().embed_texts(["car", "crimson car", "crimson"])
     nearly_a_tie, no_car = unit(1.03 * car + crimson_car), unit(crimson - (crimson @ car) * car)
     assert labels("crimson car", (nearly_a_tie, CAR), (car, CAR), (no_car, CAR)) == [1, 0, 0]
+    assert labels("crimson car", (nearly_a_tie, (0.3, 1.5))) == [0]
 
 
 def test_a_stored_map_keeps_what_was_worked_out(street_output, tmp_path):

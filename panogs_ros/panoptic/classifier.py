@@ -99,6 +99,10 @@ class Classifier:
             best = self._rivals[scores[:, self._rivals].argmax(1), None]
             trails = scores[:, self._unsized] < np.take_along_axis(scores, best, 1)
             misfits[:, self._unsized] = trails * np.take_along_axis(misfits, best, 1)
+        for column, broader in self._broader.items():  # "Red car" may trail "car" only on what has a car's size.
+            misfit = misfits[:, broader].min(1) * (cosines[:, column] < cosines[:, broader].max(1))
+            misfits[:, column] = np.maximum(misfits[:, column], misfit)
+            scores[:, column] -= SIGLIP2.narrower * misfit.clip(0, 1)
         return scores - SIGLIP2.misfit * misfits
 
 
