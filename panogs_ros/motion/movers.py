@@ -7,6 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from panogs_ros.config.motion import MotionSettings
+from panogs_ros.geometry import squared_lengths
 from panogs_ros.motion.body import Body
 from panogs_ros.motion.discovery import prove, suspects
 from panogs_ros.motion.following import Track, follow, without_bystanders
@@ -19,14 +20,19 @@ from panogs_ros.sensing.frame import Scan
 _HISTORY = 2.0  # seconds of sifted scans that are kept
 _MAX_SWEEPS = 64  # kept, and as many waiting, however fast they come
 _LOST_MOVING, _LOST_WAITING = 2.0, 10.0  # seconds out of sight that end a track
+_BEYOND_BODY = 0.25  # of a cluster; with more than this out of the body's reach, it may be another vehicle
+_MIN_FLEETING = 16  # samples there that must have moved
 _JOURNEY = 1.0  # metres, or half its length, that a mover must have covered before it may wait
 
 
 class Movers:
-    """Scans must come in the order of their stamps. Track numbers go on from those of `start`."""
+    """Scans must come in the order of their stamps. Track numbers go on from those of `start`.
 
-    def __init__(self, settings: MotionSettings, start: Tracks | None = None) -> None:
-        self._settings = settings
+    Movers are looked for at least as far as the `mapped_range`, in metres.
+    """
+
+    def __init__(self, settings: MotionSettings, start: Tracks | None = None, mapped_range: float = 0.0) -> None:
+        self._settings, self._mapped_range = settings, mapped_range
         self._log = TrackLog(start or Tracks())
         self._last_number = int(self._log.view().numbers.max(initial=0))
         self._body = Body(settings.body_reach)
@@ -41,7 +47,7 @@ class Movers:
         """Takes a scan, and gives back those whose delay has passed."""
         if not self._settings.enabled:
             return [Sifted(scan, np.zeros(len(scan.points), np.int32), Tracks(), None)]
-        newest = Sweep(scan)
+        newest = Sweep(scan, self._mapped_range)
         self._body.learn(scan, newest.free)
         self._waiting.append((scan, newest))
         sifted, delay = [], 0.95 * self._settings.delay  # stamps jitter
@@ -53,6 +59,11 @@ class Movers:
         """Takes a scan that `start` covers, so that its tracks go on in the later ones. It is never given back."""
         self._rehearsed = scan.frame.stamp
         self.push(scan)
+
+    def backdate(self, nanoseconds: int) -> None:
+        """Moves all sightings so far back in time, together with a loaded map's path. Call it before any `push`."""
+        known = self._log.view()
+        self._log = TrackLog(replace(known, stamps=known.stamps - nanoseconds))
 
     def flush(self) -> list[Sifted]:
         """Gives back all that wait. More may be pushed afterwards."""
@@ -73,6 +84,7 @@ class Movers:
         sweep.compare(window.around(sweep, delay, delay / 2, -0.25, -0.5, -1, -_HISTORY))
 
         body, steady = self._body.find(scan)
+        body, steady = (self._not_alongside(points, sweep) for points in (body, steady))
         sweep.owners[sweep.samples_of(body)] = BODY
         self._tracks = [track for track in self._tracks if self._lasts(track, sweep)]
         seen = follow(self._tracks, sweep, window, self._settings.min_speed)
@@ -89,6 +101,21 @@ class Movers:
         rows = self._log.view()
         witnesses = tuple(other.free for other in window.around(sweep, *WITNESSES))
         return Sifted(scan, numbers, rows[np.flatnonzero(rows.stamps == sweep.stamp)], sweep.free, witnesses)
+
+    def _not_alongside(self, points: np.ndarray, sweep: Sweep) -> np.ndarray:
+        """Of the numbers of points that keep their place around the sensor, those that are not on a passing vehicle.
+
+        The side of a truck keeps its place too. But it goes on far beyond the body's reach, and moves there.
+        """
+        if not len(samples := sweep.samples_of(points)):
+            return points
+        clusters, count = sweep.clusters, len(sweep.cluster_sizes)
+        beyond = squared_lengths(sweep.samples.points) > self._settings.body_reach**2
+        long = np.bincount(clusters[beyond], minlength=count) > _BEYOND_BODY * sweep.cluster_sizes
+        passing = long & (np.bincount(clusters[beyond & sweep.fleeting], minlength=count) >= _MIN_FLEETING)
+        if not passing[clusters[samples]].any():
+            return points
+        return points[~np.append(passing[clusters], False)[sweep.sample_of[points]]]
 
     def _lasts(self, track: Track, sweep: Sweep) -> bool:
         unseen, rested = sweep.seconds_after(track.stamp), sweep.seconds_after(track.moved)

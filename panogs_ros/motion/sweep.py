@@ -5,24 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from panogs_ros.geometry import rigid
+from panogs_ros.geometry import rigid, squared_lengths
 from panogs_ros.motion.free_space import FreeSpace
 from panogs_ros.motion.ground import heights_in_scan
 from panogs_ros.motion.samples import align, centres, connect, nearest, share, take_samples
 from panogs_ros.sensing.frame import Scan
 from panogs_ros.vectors import moved
 
-_SIZES = {"lidar": (0.2, 80.0), "depth": (0.08, 8.0)}  # the voxel and the reach, in metres
+_SIZES = {"lidar": (0.2, 80.0), "depth": (0.08, 8.0)}  # the voxel and the least reach, in metres
 _LINK = 1.8  # voxels between neighbours in a cluster
 
 
 class Sweep:
     """Methods take and give float64 points in the world."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, mapped_range: float = 0.0) -> None:
+        """Movers are looked for at least as far as the `mapped_range`, in metres."""
         self.stamp, self.origin = scan.frame.stamp, scan.world_from_sensor[:3, 3]
         self._place = tuple(self.origin.tolist())
         self.voxel, reach = _SIZES[scan.frame.sensor]
+        if mapped_range > reach:  # The grids grow with the square of the reach, so they end at the farthest return.
+            squares = squared_lengths(scan.points)
+            reach = float(np.sqrt(squares.max(initial=reach**2, where=squares < mapped_range**2))) + self.voxel
         self.free = FreeSpace(scan)
         turn = rigid(scan.world_from_sensor[:3, :3])
         self.returns = moved(np.ascontiguousarray(scan.points, np.float32), turn)  # [N, 3] about the origin
