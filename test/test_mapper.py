@@ -32,22 +32,47 @@ def moved(frame, offset):
     return replace(frame, world_from_sensor=shift @ frame.world_from_sensor, images=images)
 
 
+def street_map(models):
+    mapper = Mapper(quick_config(**NO_FITTING), models=models)
+    for frame in small_street(image_size=(640, 384)):
+        mapper.add(frame)
+    return mapper.finish()
+
+
+def within_15_m(truth):
+    return np.linalg.norm(truth.points - truth.world_from_sensor[:3, 3], axis=1) < 15
+
+
+def share_taken_for_road(known, truth, name, where):
+    road = next(entry.id for entry in known.vocabulary.classes if entry.name == "road")
+    labels = known.label(truth.points[where & (truth.names == name)]).labels
+    assert len(labels) > 30
+    return (labels == road).mean()
+
+
 @pytest.fixture(scope="module")
 def frames():
     return list(small_street(30))
 
 
-def test_the_road_is_labelled_ahead_and_behind():
-    # The strip of grass is a few pixels high. SAM keeps to its edge, but the fake's loose masks flood the pavement too.
-    mapper = Mapper(quick_config(**NO_FITTING), models=replace(fake_models(), masker=FakeMasker([0.97])))
-    for frame in small_street():
-        mapper.add(frame)
-    known, truth = mapper.finish(), small_street().truth(5)
-    road = next(entry.id for entry in known.vocabulary.classes if entry.name == "road")
-    near = np.linalg.norm(truth.points - truth.world_from_sensor[:3, 3], axis=1) < 15
-    labels = known.label(truth.points).labels
-    assert (labels[near & (truth.names == "road")] == road).mean() > 0.8
-    assert (labels[near & (truth.names == "grass")] == road).mean() < 0.2
+def test_the_road_is_labelled_ahead_and_behind(street_output):
+    known, truth = PanopticMap.load(street_output, fake_models().encoder), small_street().truth(5)
+    assert share_taken_for_road(known, truth, "road", within_15_m(truth)) > 0.8
+
+
+def test_grass_that_a_camera_saw_is_not_taken_for_road():
+    # Unseen grass takes the label of the pavement that it is level with, and the fakes call all that is grey a road.
+    # Their loose masks would also flood over the blurred edge between the two, which SAM's do not.
+    known, truth = street_map(replace(fake_models(), masker=FakeMasker([0.97]))), small_street().truth(5)
+    [submap] = known.contents.submaps
+    seen = submap.evidence[cKDTree(submap.points() + known.origin).query(truth.points)[1]] > 0
+    assert share_taken_for_road(known, truth, "grass", seen) < 0.2
+
+
+@pytest.mark.models
+def test_the_real_models_take_little_grass_for_road_seen_or_not():
+    truth = small_street().truth(5)
+    assert share_taken_for_road(street_map(None), truth, "grass", within_15_m(truth)) < 0.2
 
 
 def test_a_render_looks_like_the_image(street_output):
@@ -176,6 +201,7 @@ def test_a_run_that_maps_or_labels_nothing_fails(frames):
 def test_an_encoder_that_is_asked_for_must_be_the_maps(street_output):
     with pytest.raises(InputError, match="made with fake"):
         models = replace(fake_models(), encoder=Mock())
+        models.encoder.name = "other"
         Mapper(quick_config(**{"language.encoder": "other"}), models=models, start=PanopticMap.load(street_output))
 
 
