@@ -69,7 +69,7 @@ class Builder:
         if start and start.submaps:
             self.route.restore(start.trajectory, start.loops)
             self.atlas.adopt(start.submaps)
-        self.movers = Movers(config.motion, start.cast.tracks if start else None)
+        self.movers = Movers(config.motion, start.cast.tracks if start else None, self.atlas.reach)
         self._casting = Casting(self.atlas.registry, start.cast if start else None)
         self.observer = Observer(self.atlas.active, self._casting, models, config, ledger, live)
         self.keyframes = Keyframes(config.mapping, facts.voxel, self._world_from_map, ledger)
@@ -81,6 +81,7 @@ class Builder:
         if route.stamps and (lead := route.stamps[-1] - scan.frame.stamp) >= 0:
             self._ledger.notice("The loaded map's clock is ahead of this run's, so its path is dated to just before.")
             route.stamps = [stamp - lead - _PAUSE for stamp in route.stamps]
+            self.movers.backdate(lead + _PAUSE)
         route.add(scan.frame.stamp, scan.world_from_sensor)
         if scan.jumped or route.graph.is_localised:
             self.atlas.relocate(correction if scan.jumped else np.eye(4))
