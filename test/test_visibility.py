@@ -4,7 +4,7 @@ from scenes import VOXEL, grid_of, sheet
 from panogs_ros.sensing.camera import Camera
 from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.splatting.view import View
-from panogs_ros.splatting.visibility import look, sparse_depth
+from panogs_ros.splatting.visibility import gap, look, sparse_depth
 
 CAMERA = Camera("camera", 160, 120, 100, 100, 79.5, 59.5)
 WALL, BOARD = sheet((10, -6, -4), (0, 12, 0), (0, 0, 8)), sheet((5, -1, -1), (0, 2, 0), (0, 0, 2))
@@ -38,3 +38,9 @@ def test_a_board_that_has_left_hides_nothing():
     points, visible = seen(np.r_[WALL, BOARD], WALL)
     assert not visible[points[:, 0] < 7].any()
     assert visible[points[:, 0] > 7].mean() > 0.99
+
+
+def test_the_gap_between_rings_is_found_whichever_way_they_run():
+    hit = np.zeros((480, 640), bool)
+    hit[5::20, ::3] = True
+    assert gap(hit) == (23, 3) and gap(hit.T.copy()) == (3, 23)

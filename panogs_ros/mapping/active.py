@@ -95,9 +95,6 @@ class ActiveMap:
             misses[empty] = np.where(surely, _SURELY, np.minimum(misses[empty] + 1, MISSES))
         self._latest = stamp
 
-    def note_empty(self, empty: np.ndarray) -> None:
-        self._misses += empty & (self._misses < MISSES)
-
     def seed(self) -> None:
         """Starts a Gaussian at each new anchor. It waits for a keyframe, by when the normals are better."""
         fresh, surface = self._catch_up()

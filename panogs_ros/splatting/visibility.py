@@ -76,11 +76,17 @@ def gap(hit: np.ndarray) -> tuple[int, int]:
     """The odd height and width in pixels of a window that reaches from one of a scan's points to the next."""
     if not hit.any():
         return 1, 1
-    width = 2 * round(hit.shape[1] / 600) + 1
-    columns = cv2.dilate(hit.view(np.uint8), np.ones((1, width), np.uint8))[:, ::16].T
+    along = 2 * round(max(hit.shape) / 600) + 1
+    height, width = _ring_gap(hit, along), _ring_gap(cv2.transpose(hit.view(np.uint8)), along)
+    return (along, width) if width > 2 * height else (height, along)  # The rings of a LiDAR on its side run upwards.
+
+
+def _ring_gap(hit: np.ndarray, along: int) -> int:
+    """The odd number of rows that reaches from one ring to the next, if points lie `along` columns apart in a ring."""
+    columns = cv2.dilate(hit.view(np.uint8), np.ones((1, along), np.uint8))[:, ::16].T
     steps = np.diff(np.flatnonzero(columns))
     gaps = steps[steps > 1]
-    return (int(np.percentile(gaps, 75)) + 2 if len(gaps) > len(steps) / 4 else 3) | 1, width
+    return (int(np.percentile(gaps, 75)) + 2 if len(gaps) > len(steps) / 4 else 3) | 1
 
 
 def _in_camera(points: np.ndarray, camera_from_points: np.ndarray) -> np.ndarray:
