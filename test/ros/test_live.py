@@ -84,13 +84,15 @@ def test_a_late_subscriber_gets_the_map(robot, messages, drive, tmp_path):
 
 def test_it_says_what_it_is_waiting_for(robot, messages):
     diagnostics = robot.listen("/diagnostics", DiagnosticArray, 10)
+    robot.until(lambda: diagnostics)
+    assert diagnostics[-1].status[0].level == DiagnosticStatus.WARN
     for _, message in messages:
         if hasattr(message, "k"):
             message.k, message.p = [0.0] * 9, [0.0] * 12
     robot.play(messages)
     robot.until(lambda: diagnostics and "CameraInfo on /camera/camera_info" in diagnostics[-1].status[0].message)
-    assert diagnostics[-1].status[0].level == DiagnosticStatus.WARN
-    assert robot.status.state == Status.WAITING
+    robot.until(lambda: diagnostics[-1].status[0].level == DiagnosticStatus.ERROR)  # No image can be used.
+    assert (robot.status.state, robot.status.verdict, robot.status.causes) == (Status.WAITING, "bad", ["calibration"])
     assert "--set" not in robot.status.message
 
 
