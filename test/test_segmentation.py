@@ -15,6 +15,7 @@ from panogs_ros.panoptic.classifier import join_fragments
 from panogs_ros.panoptic.ground import find_ground
 from panogs_ros.panoptic.registry import Registry
 from panogs_ros.panoptic.segmentation import outline, segment
+from panogs_ros.splatting.anchors import AnchorGrid
 
 FLOOR = sheet((-2, -6, 0), (10, 0, 0), (0, 12, 0))
 SETTINGS = PanopticSettings()
@@ -40,6 +41,19 @@ def test_the_ground_is_found_on_a_slope_and_not_on_a_roof():
     assert ground[level < 0.05].mean() > 0.99
     assert not ground[level > 0.5].any()
     assert np.median(heights[level > 1.45]) == pytest.approx(1.5, abs=0.15)
+
+
+@pytest.mark.parametrize("yaw", [0, 0.5, 2])
+def test_a_narrow_floor_between_desks_is_ground_and_a_reflection_is_not(yaw):
+    floor = np.r_[sheet((-3, 0, 0), (3, 0, 0), (0, 3, 0), 0.025), sheet((2, 1, 0), (1, 0, 0), (0, 1, 0), 0.025)]
+    desks = sheet((0, 0, 0.7), (5, 0, 0), (0, 3, 0), 0.025)
+    desks = desks[(abs(desks[:, :2] - (2.5, 1.5)) > 0.5).any(1)]
+    reflection = sheet((-2, 1, -1), (0.3, 0, 0), (0, 0.3, 0), 0.025)
+    grid = AnchorGrid(0.05)
+    grid.add(Rotation.from_euler("z", yaw).apply(np.r_[floor, desks, reflection]), np.array([0, 0, 2]), 0)
+    ground, z = find_ground(grid.anchors.points, grid.surface(), 0.05)[1], grid.anchors.points[:, 2]
+    assert ground[abs(z) < 0.1].all()
+    assert not ground[z > 0.5].any()
 
 
 def test_the_cut_follows_a_concave_corner():

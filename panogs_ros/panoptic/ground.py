@@ -8,6 +8,8 @@ from panogs_ros.splatting.neighbours import Surface
 
 _SLOPE = 0.25  # the steepest ground, as rise over run
 _KERB = 0.2  # metres
+_PIT_CELLS = 7  # a hollow that is narrower than this may be a reflection
+_NEARBY = 4.0  # metres; over this distance, the steepest ground rises to above the height of a desk
 _MAX_CELLS = 2000  # along a side
 
 
@@ -25,17 +27,29 @@ def heights_above_ground(points: np.ndarray, surface: Surface, cell: float) -> n
     level = (surface.normals[:, 2] > 0.8) | ~surface.shaped
     lowest = np.full((x.max() + 1, y.max() + 1), np.inf, np.float32)
     np.minimum.at(lowest.ravel(), (x * lowest.shape[1] + y)[level], points[level, 2])
-    known = np.isfinite(lowest)
-    if not known.any():
+    if np.isinf(lowest).all():
         return points[:, 2] - points[:, 2].min()
-    # Reflections put stray points under the ground, and each would dig a wide crater.
-    filled = lowest[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
-    lowest[lowest < ndimage.grey_closing(filled, 7) - cell] = np.inf
+    lowest[_reflections(lowest, cell)] = np.inf
     under = _limit_slope(lowest, _SLOPE * cell)
     # Under a car or a table the cone rises; the nearest true ground is the better guess there.
     touching = lowest - under < 0.1 * cell
     nearest = tuple(ndimage.distance_transform_edt(~touching, return_distances=False, return_indices=True))
     return points[:, 2] - under[nearest][x, y]
+
+
+def _reflections(lowest: np.ndarray, cell: float) -> np.ndarray:
+    """The cells whose lowest point is a stray one under the ground. Each would dig a wide crater.
+
+    They are narrow pits. A patch of floor between desks is one too, but it is no lower than the open floor nearby.
+    """
+    filled = lowest[
+        tuple(ndimage.distance_transform_edt(np.isinf(lowest), return_distances=False, return_indices=True))
+    ]
+    closed = ndimage.grey_closing(filled, _PIT_CELLS)
+    pits = lowest < closed - cell
+    if not pits.any():
+        return pits
+    return pits & (lowest < ndimage.minimum_filter(closed, 2 * round(_NEARBY / cell) + 1) - cell)
 
 
 @njit(cache=True, nogil=True)
