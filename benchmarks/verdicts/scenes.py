@@ -64,10 +64,11 @@ def scannet(folder: Path, truth: Path, first: int) -> Scene:
     source = open_source(folder, config=load_config(None, {"input.stride": 10}))
     frames, mesh = list(islice(source, first, first + FRAMES)), read_mesh(truth)
     scene, tree = _scene(frames, "scannet", (np.zeros(len(f.points), int) for f in frames)), KDTree(mesh.points)
+    labels = mesh.labels * np.isin(mesh.labels, [entry.id for entry in load_vocabulary("scannet").classes])
     for frame in frames:
         seen, ids = scene.truth[frame.name]
         distances, nearest = tree.query(transform(frame.world_from_sensor, frame.points[seen]))
-        ids[:] = np.where(distances < REACH, mesh.labels[nearest], 0)
+        ids[:] = np.where(distances < REACH, labels[nearest], 0)
     return scene
 
 

@@ -44,7 +44,11 @@ _MISTAKES = {  # the cause, the finding and the advice
         f"Both must be in metres, so check the wheel radius, the poses' unit and input.range_scale. {_OWN_POSES}",
     ),
     "jump": ("poses", "The poses jump at scan {scan}, so the map is torn there.", f"Mend the poses. {_OWN_POSES}"),
-    "unknown": ("poses", "", f"Check that the poses are of this recording, frame and clock. {_OWN_POSES}"),
+    "unknown": (
+        "poses",
+        "The scans contradict the poses.",
+        f"Check that they are of this recording, frame and clock. {_OWN_POSES}",
+    ),
     "odometry": (
         "odometry",
         "Odometry lost its way, first near scan {scan}.",
@@ -96,23 +100,19 @@ class PoseCheck:
         finding = f"{total - len(wrong)} of {total} pairs of scans agree with their poses."
         often = len(wrong) >= max(min(2, total), total / 4)
         if mistake := self._throughout():
-            blamed, finding = [outcome for outcome in self._outcomes if mistake in outcome.gains], ""
-        elif often or self._tears or len(wrong) > max(total / 8, 1):
-            blamed = wrong if often or not self._tears else self._tears
-            named = Counter(outcome.mistake for outcome in blamed)
-            named["unknown"] //= 2  # A pair may show that it is wrong, but not why.
-            commonest = max((outcome.mistake for outcome in blamed), key=named.__getitem__)
-            blamed = [outcome for outcome in blamed if outcome.mistake == commonest]
-        else:
+            return _check("bad", mistake, [outcome for outcome in self._outcomes if mistake in outcome.gains])
+        if self._tears and not often:
+            return _check("bad", self._tears[0].mistake, self._tears, finding)
+        if not often and len(wrong) <= max(total / 8, 1):
             return Check("Poses", "good", finding)
-        low, scale, high = np.percentile([outcome.scale for outcome in blamed], [25, 50, 75])
-        is_erratic = (mistake or commonest) == "scale" and high > low * max(
-            1.25, scale**0.3, 1 / max(scale, 1e-9) ** 0.3
-        )
-        cause, why, advice = _MISTAKES["unknown" if is_erratic else mistake or commonest]
-        why = why.format(scan=blamed[0].scan, scale=scale)
-        level = "bad" if mistake or often or self._tears else "doubtful"
-        return Check("Poses", level, f"{why} {finding}".strip(), advice, cause)
+        named = Counter(outcome.mistake for outcome in wrong)
+        named["unknown"] //= 2  # A pair may show that it is wrong, but not why.
+        mistake = max((outcome.mistake for outcome in wrong), key=named.__getitem__)
+        blamed = [outcome for outcome in wrong if outcome.mistake == mistake]
+        if mistake == "scale":
+            low, middle, high = np.percentile(np.log([outcome.scale for outcome in blamed]), [25, 50, 75])
+            mistake = "scale" if high - low < max(0.22, 0.3 * abs(middle)) else "unknown"  # Noise has no one scale.
+        return _check("bad" if often else "doubtful", mistake, blamed, finding)
 
     def _throughout(self) -> str:
         """A mistake that explains the misfit of all pairs together, though it may be too slight to show in one."""
@@ -142,6 +142,12 @@ class PoseCheck:
             shown = max(shown, pair.register(guesses), key=lambda found: found.fit)
             self._usual_fit = None if _contradicts(pair, given, shown, _SLACK) else float(given.fit)
         return given, given if _has_own_support(pair, given, shown) else shown
+
+
+def _check(level: str, mistake: str, blamed: list[_Outcome], finding: str = "") -> Check:
+    cause, why, advice = _MISTAKES[mistake]
+    why = why.format(scan=blamed[0].scan, scale=np.median([outcome.scale for outcome in blamed]))
+    return Check("Poses", level, f"{why} {finding}".strip(), advice, cause)
 
 
 def _has_poses(scan: Scan) -> bool:
