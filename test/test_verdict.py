@@ -14,7 +14,9 @@ from shared_data import SHARED, needs_shared
 from benchmarks.verdicts import faults, scenes
 from benchmarks.verdicts.summary import summarise
 from panogs_ros import Mapper, open_source, pipeline
+from panogs_ros.config.motion import MotionSettings
 from panogs_ros.mapper import NothingMappedError
+from panogs_ros.motion import Movers
 from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.quality.verdict import LEVELS, Verdict, judge
 from panogs_ros.sensing.ledger import Ledger
@@ -109,6 +111,17 @@ def test_scans_with_no_shape_stop_no_run(kept):
 
 def test_the_images_show_a_wrong_scale_in_a_tunnel():
     assert measured(faults.pose_scale(frames("tunnel"), 0.7)).causes == ["pose_scale"]
+
+
+@needs_shared
+def test_stuck_poses_do_not_pass_because_the_whole_street_then_seems_to_move():
+    ledger, movers = Ledger(), Movers(MotionSettings())
+    odometry, monitor = Odometry(ledger), QualityMonitor(ledger)
+    stuck = faults.poses_stuck(list(open_source(SHARED / "data/semantickitti/sequences/04")))
+    for sifted in [each for frame in stuck for each in movers.push(odometry.locate(frame))] + movers.flush():
+        monitor.add(sifted.scan, sifted.tracks > 0)
+    monitor.flush()
+    assert judge(ledger.as_dict()).summary.startswith("The map is bad (poses)")
 
 
 def test_a_turned_camera_shows_at_rest():

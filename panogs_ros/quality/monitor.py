@@ -196,7 +196,8 @@ def _scan_pair(first: _Sample, second: _Sample) -> ScanPair | None:
     Traffic is left out only if what stands bears out the poses. Wrong poses make things seem to move, and then those
     are the evidence.
     """
-    if second.moving_share > _CROWDED and min(len(first.standing), len(second.standing)) >= _FEW_POINTS:
+    is_crowded = second.moving_share > _CROWDED and _travel(first, second) > 1  # Poses that are stuck fit the traffic.
+    if is_crowded and min(len(first.standing), len(second.standing)) >= _FEW_POINTS:
         pair = ScanPair(first.standing, second.standing)
         if pair.is_measurable and pair.holds_way(_motion(first, second)):
             return pair

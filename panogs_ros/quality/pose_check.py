@@ -179,7 +179,8 @@ def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, sho
     if shown.way < _SLACK * pair.cell and not wrong:  # At rest, no mistake shows.
         return _Outcome(name)
     candidates, scale = _misreadings(first, second), given.way / max(shown.way, 1e-9)
-    if shown.way > _SLACK / 4 * pair.cell and scale > 1e-4:
+    is_along = motion[:3, 3] @ shown.first_from_second[:3, 3] > 0.7 * given.way * shown.way
+    if is_along and shown.way > _SLACK / 4 * pair.cell and scale > 1e-4:
         candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] / scale)))
     gains = {"any": pair.gain(shown, given)}
     for key, mended in candidates:
