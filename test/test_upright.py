@@ -82,9 +82,9 @@ def test_the_photos_of_a_camera_whose_roll_changes_are_upright_and_placed_rightl
     frames = [small_street(13, mounts=[rolled(90 * (index // 4))]).frame(index) for index in range(0, 13, 4)]
     known, shown = mapped(frames)
     assert len(shown) >= 3 and all(abs(sky_bearing(pixels)) < 30 for pixels in shown)
-    (album,) = known.contents.albums
+    (album,) = known.albums
     assert len(album) >= 3
-    for photo in (album[row] for row in range(len(album))):
+    for photo in album:
         pose = known.trajectory.poses[photo.scan] @ photo.sensor_from_camera
         assert pose[2, 1] < -0.99 and abs(sky_bearing(photo.pixels)) < 30
         colours, _, alpha = known.draw(photo.camera, pose)
