@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from queue_scene import Queue
 from shared_data import SHARED, needs_shared
+from yard import Yard
 
 from panogs_ros.geometry import invert
 from panogs_ros.sensing.frame import Frame
@@ -132,4 +133,18 @@ def test_a_depth_camera_that_sees_one_wall_and_has_no_pictures_is_named():
 def test_a_queue_that_moves_along_does_not_hold_odometry(queue):
     error, _, ledger = follow(sweeps(queue))
     assert error < 0.15  # of up to 4.3 m
+    assert not ledger.faults
+
+
+def test_sixteen_beams_follow_a_yard_whose_walls_are_far():
+    """At 40 m the beams are further apart than a voxel."""
+    error, _, ledger = follow(sweeps(Yard(1.5, speed=2, lidar=VLP16)))
+    assert error < 0.1
+    assert not ledger.faults
+
+
+def test_a_robot_that_swerves_hard_is_followed():
+    """Its turn rate changes by up to 0.8 rad/s from one scan to the next."""
+    error, _, ledger = follow(sweeps(Street(20, mounts=[], lidar=Lidar(columns=270), speed=12)))
+    assert error < 0.4  # of 20 m
     assert not ledger.faults

@@ -30,7 +30,7 @@ def end_error(poses, truths):
     return separation(invert(poses[0]) @ poses[-1], invert(truths[0]) @ truths[-1])
 
 
-@pytest.mark.parametrize("dropped", [(), (5, 6, 7, 8)])
+@pytest.mark.parametrize("dropped", [(), (3, 4, 5, 6), (5, 6, 7, 8), (7, 8, 9, 10)])
 def test_odometry_follows_a_drive(sweeps, dropped):
     frames, truths = zip(*(sweep for index, sweep in enumerate(sweeps) if index not in dropped), strict=True)
     ledger = Ledger()

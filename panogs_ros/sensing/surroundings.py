@@ -15,19 +15,19 @@ _RESIZE = 1.4  # the factor by which the scene must grow or shrink before the ma
 _STRIDE = 7  # every so many points tell the size of the scene; a prime, so that all beams are among them
 _TRAFFIC = 0.35  # metres; voxels as large as this come from a scene with room for vehicles
 _COARSE = 4  # times the voxel of the fine map
+_FAR_WALLS = 2.5  # the same in an open place, where 2.5 m span the gap between two of 16 beams at 70 m
 _COARSE_SUPPORT = 10  # points; in large voxels, a ring that climbs from the floor to a wall may look like a plane
 _MIN_VOXEL = 0.25  # metres; about ten times the noise of a LiDAR's ranges
 _MAX_VOXEL = 1.0  # metres; in larger voxels, few real surfaces are flat
-_SLIP = 0.3  # voxels by which a steady velocity may miss the next pose
+_SLIP = 0.6  # voxels by which a steady velocity may miss the next pose
 _LEVER = 10  # voxels; about how far points lie from the sensor
 _NEW_SCENERY = 0.8  # a scan that overlaps the map by less is added, even if the sensor has not moved
-_PICTURED = np.diag(
-    np.repeat([0.02, 0.01], 3) ** -2
-)  # the information of keypoints, which are good to 2 cm and 0.01 rad
+# The information of a pose from keypoints, which is good to about 2 cm and 0.01 rad.
+_PICTURED = np.diag(np.repeat([0.02, 0.01], 3) ** -2)
 
 
 class LidarSurroundings:
-    """A fine map, and in tight places also a coarse one.
+    """A fine map, and a coarse one, which is kept in tight places and elsewhere made when it is needed.
 
     A LiDAR's beams spread with range, so a far wall shows as a plane only in the coarse map. That map is asked where
     the near surfaces leave a direction free, as on the way out of a garage.
@@ -57,8 +57,7 @@ class LidarSurroundings:
         """Whether to add a scan. Adding each one of a slow drive would smear the surfaces by the errors of all."""
         if self._added is None or alignment.overlap < _NEW_SCENERY:
             return True
-        metres, angle = separation(self._added, alignment.map_from_sensor)
-        return metres / self.voxel + _LEVER * angle >= 1
+        return voxels_apart(self._added, alignment.map_from_sensor, self.voxel) >= 1
 
     def add(self, points: np.ndarray, map_from_sensor: np.ndarray) -> None:
         self._fine.add(points, map_from_sensor)
@@ -69,9 +68,10 @@ class LidarSurroundings:
     def align(self, points: np.ndarray, guess: np.ndarray, lags: np.ndarray | None = None) -> Alignment:
         """See `PlaneMap.align`."""
         fine = self._fine.align(points, guess, _SLIP * self.voxel, lags, traffic=self.voxel > _TRAFFIC)
-        if fine.constrained or not self._is_tight:
+        if fine.constrained:
             return fine
-        coarse = self._coarse.align(points, guess, _SLIP * self._coarse.voxel, lags)
+        wide = self._coarse if self._is_tight else self._fine.resampled(_FAR_WALLS * self.voxel, guess[:3, 3])
+        coarse = wide.align(points, guess, _SLIP * wide.voxel, lags)
         return replace(coarse, overlap=fine.overlap) if coarse.support >= _COARSE_SUPPORT else fine
 
     def search(self, points: np.ndarray, guess: np.ndarray) -> Alignment:
@@ -139,6 +139,12 @@ class DepthSurroundings:
         if self._thinned[0] is not points:
             self._thinned = points, thin(points, self.voxel / 2)
         return self._thinned[1]
+
+
+def voxels_apart(first: np.ndarray, second: np.ndarray, voxel: float) -> float:
+    """About how many voxels a scan's points move from one pose to the other."""
+    metres, angle = separation(first, second)
+    return metres / voxel + _LEVER * angle
 
 
 def _coarser(voxel: float) -> float:

@@ -10,11 +10,12 @@ from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.landmarks import Landmarks, find_keypoints
 from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sensing.plane_map import AMPLE_SUPPORT, Alignment
-from panogs_ros.sensing.surroundings import DepthSurroundings, LidarSurroundings
+from panogs_ros.sensing.surroundings import DepthSurroundings, LidarSurroundings, voxels_apart
 from panogs_ros.sensing.trajectory import STILL, Motion
 
 MAX_COAST = 2.0  # seconds; over a longer gap the last velocity says little
 _SLIPPED = 0.5  # a scan with less than this share of the last one's support has probably slipped
+_FAR_MOVE, _MAX_ROUNDS = 0.3, 4  # voxels by which ICP must move a scan to be run again, and how often it may run
 _MAX_BLIND = 8  # scans in a row whose motion may be guessed before the path counts as spoiled
 
 
@@ -55,7 +56,7 @@ class Tracker:
         pose = alignment.map_from_sensor
         self.motion = Motion.between(self._pose, pose, interval)
         if self._map.needs(alignment):
-            self._map.add(self._deskew(points, times), pose)
+            self._map.add(_deskew(self.motion, points, times), pose)
         if keypoints:
             self._landmarks.add(keypoints, pose, placed=seen is not None)
         self._judge(frame, alignment)
@@ -72,19 +73,42 @@ class Tracker:
         self, points: np.ndarray, times: np.ndarray | None, interval: float, seen: np.ndarray | None
     ) -> Alignment:
         """Starts from the pose that the pictures show, if they were `seen`, and else from a steady velocity."""
-        points = self._deskew(points, times)
+        deskewed, coast, found = _deskew(self.motion, points, times), min(interval, MAX_COAST), []
         if seen is not None and isinstance(self._map, DepthSurroundings):
-            return self._map.refine(points, seen)
-        coast, found = min(interval, MAX_COAST), []
+            return self._map.refine(deskewed, seen)
         guess = self._pose @ self.motion.over(coast)
         if interval <= 2.5 * self._interval:
-            found.append(self._map.align(points, guess, None if times is None else (times - _middle(times)) / interval))
+            found.append(self._settle(points, times, interval, guess, deskewed))
             if self._support < AMPLE_SUPPORT or found[0].support > _SLIPPED * self._support:
                 return found[0]
         # After a gap or a jolt, the sensor may have kept turning, or have straightened out.
         straight = self._pose @ rigid(translation=self.motion.twist[:3, 3] * coast)
-        found += [self._map.search(points, each) for each in (guess, straight)]
+        for start in (guess, straight):
+            rough = self._map.search(deskewed, start)
+            found.append(rough if times is None else self._settle(points, times, interval, rough.map_from_sensor))
         return max(found, key=lambda alignment: alignment.support)
+
+    def _settle(
+        self,
+        points: np.ndarray,
+        times: np.ndarray | None,
+        interval: float,
+        pose: np.ndarray,
+        deskewed: np.ndarray | None = None,
+    ) -> Alignment:
+        """Aligns a sweep, and does so again while that moves it far, since ICP then stops short of the end."""
+        lags = None if times is None else (times - _middle(times)) / interval
+        for _ in range(_MAX_ROUNDS):
+            if deskewed is None:
+                deskewed = _deskew(Motion.between(self._pose, pose, interval), points, times)
+            alignment = self._map.align(deskewed, pose, lags)
+            if (
+                isinstance(self._map, DepthSurroundings)
+                or voxels_apart(pose, alignment.map_from_sensor, self._map.voxel) < _FAR_MOVE
+            ):
+                break
+            pose, deskewed = alignment.map_from_sensor, None
+        return alignment
 
     def _find_speed(self, points: np.ndarray, interval: float) -> None:
         """Measures the velocity with no guess, from this sweep and the last, which are skewed alike.
@@ -98,7 +122,7 @@ class Tracker:
             self.motion, self._interval = Motion.between(np.eye(4), found.map_from_sensor, interval), interval
             if starting:
                 self._pose = self.motion.over(self._middle)
-            self._map = type(self._map)(self._deskew(*self._last), self._pose, voxel)
+            self._map = type(self._map)(_deskew(self.motion, *self._last), self._pose, voxel)
 
     def _judge(self, frame: Frame, alignment: Alignment) -> None:
         """Notes how well a scan was placed, and names a stretch where the motion could not be measured."""
@@ -117,9 +141,10 @@ class Tracker:
                 "is a guess. Give the robot's own poses, such as its wheel odometry, in TF or with `input.poses`.",
             )
 
-    def _deskew(self, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-        """Moves a sweep's points to where the sensor was at its middle."""
-        return self.motion.deskew(points, None if times is None else times - np.float32(_middle(times)))
+
+def _deskew(motion: Motion, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """Moves a sweep's points to where the sensor was at its middle."""
+    return motion.deskew(points, None if times is None else times - np.float32(_middle(times)))
 
 
 def _middle(times: np.ndarray | None) -> float:
