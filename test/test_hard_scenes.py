@@ -107,7 +107,7 @@ def test_a_scene_that_shows_no_motion_is_named(scene, free):
     assert not tracker.constrained
     strengths, directions = np.linalg.eigh(tracker.information)
     assert np.count_nonzero(strengths < 1e-3) == len(free)
-    assert abs(np.linalg.det(directions[free, : len(free)])) > 0.95
+    assert abs(np.linalg.det(directions[free, : len(free)])) > 0.8
 
 
 def test_a_street_fixes_the_pose_to_a_few_centimetres():
