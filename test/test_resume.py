@@ -17,6 +17,7 @@ from panogs_ros.simulation import Lidar, write_bag
 from panogs_ros.store import archive
 
 SETTINGS = {"mapping.lidar_range": 10, "splatting.steps": 0, "splatting.final_passes": 0}
+FARTHER = {"mapping.lidar_range": 12}  # The first submap comes after half the range, which is 11 scans.
 
 
 def load(folder):
@@ -69,7 +70,7 @@ def unposed(frames, tmp_path_factory):
         if not (folder / "cut").exists() and any(folder.glob("unbroken/map/work-*")):
             shutil.copytree(folder / "unbroken", folder / "cut")
 
-    config = quick_config(**SETTINGS)
+    config = quick_config(**SETTINGS | FARTHER)
     return (
         frames,
         pipeline.run(Replayed(frames), folder / "unbroken", config, models=fake_models(), watch=watch),
@@ -84,7 +85,7 @@ def test_without_poses_the_path_and_the_movers_go_on(unposed, tmp_path, monkeypa
     output = shutil.copytree(folder / "cut", tmp_path / "out")
     *before, cut = load(output).trajectory.stamps
     assert 10 <= len(before) < 22
-    resumed = run(frames, output, resume=True)
+    resumed = run(frames, output, FARTHER, resume=True)
     np.testing.assert_allclose(resumed.trajectory.poses, unbroken.trajectory.poses, atol=metres)
     tracks = resumed.contents.cast.tracks
     assert set(tracks.numbers[tracks.stamps <= cut]) & set(tracks.numbers[tracks.stamps > cut])
