@@ -73,8 +73,13 @@ def _widen_shared_memory() -> None:
 def _interrupt(number: int, _: object) -> None:
     # Ctrl-C may come from both the terminal and the launch system, and the second must not cut the saving short.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, _terminate)
     if number == signal.SIGTERM:
-        TERMINATED.set()
-    signal.signal(signal.SIGTERM, lambda *_: TERMINATED.is_set() or TERMINATED.set())
+        _terminate()
     INTERRUPTED.set()
     raise KeyboardInterrupt
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    TERMINATED.set()
