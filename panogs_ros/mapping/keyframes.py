@@ -17,6 +17,7 @@ from panogs_ros.splatting.view import MUCH_BETTER, View
 from panogs_ros.splatting.visibility import sparse_depth
 
 _PATIENCE = 2 * 10**9  # nanoseconds; a camera that stands still gives a keyframe this often
+_OPENING = 2  # a scan that spreads so many times wider than the last keyframe's shows a new scene, as out of a garage
 _RETRY = 18 * 10**7  # nanoseconds between looks for a better image, after a poor keyframe
 
 
@@ -26,6 +27,7 @@ class Keyframes:
         self._world_from_map = world_from_map
         self.last: dict[str, tuple[int, np.ndarray]] = {}
         self._worths: dict[str, tuple[float, int]] = {}  # of each camera's last keyframe, and when it last tried again
+        self._spreads: dict[str, float] = {}  # metres; how widely the scan of each camera's last keyframe spread
         self.scans = 0
         self._health = CameraHealth(voxel, ledger)
 
@@ -38,9 +40,12 @@ class Keyframes:
         scan, self.scans = sifted.scan, self.scans + 1
         if self._settings.hold_out and self.scans % self._settings.hold_out == 0:
             return
+        spread = float(np.linalg.norm(points[::31].std(0))) if len(points) else 0.0
         for index, (image, pose) in enumerate(zip(scan.frame.images, scan.world_from_cameras, strict=True)):
             self._health.follow(image, pose)
             name, overdue = image.camera.name, self._overdue(image, pose)
+            if spread > _OPENING * self._spreads.get(name, np.inf):
+                overdue = np.inf
             last_worth, tried = self._worths.get(name, (1.0, 0))
             if overdue < 1 and (MUCH_BETTER * last_worth > 1 or image.stamp - tried < _RETRY):
                 continue
@@ -56,6 +61,7 @@ class Keyframes:
                 self._worths[name] = last_worth, image.stamp
                 continue
             self.last[name], self._worths[name] = (image.stamp, pose), (worth, image.stamp)
+            self._spreads[name] = spread
             self._ledger.counts["keyframes"] += 1
             passing = _turned(mover_mask(sifted, index), pose) if sifted.tracks.any() else None
             yield replace(view, passing=passing, worth=worth)
