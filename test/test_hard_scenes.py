@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fakes import fake_models
 from queue_scene import Queue
+from scenes import quick_config, small_street
 from shared_data import SHARED, needs_shared
 from yard import Yard
 
+from panogs_ros import Mapper
 from panogs_ros.geometry import invert
 from panogs_ros.sensing.frame import Frame
 from panogs_ros.sensing.ledger import Ledger
@@ -148,3 +151,13 @@ def test_a_robot_that_swerves_hard_is_followed():
     error, _, ledger = follow(sweeps(Street(20, mounts=[], lidar=Lidar(columns=270), speed=12)))
     assert error < 0.4  # of 20 m
     assert not ledger.faults
+
+
+def test_a_view_that_opens_is_a_keyframe_at_once():
+    """Else the image of a first scan that reaches 5 m would be the only one of a robot that hardly moves."""
+    first, *others = small_street(3, speed=0.1, image_size=(96, 64))
+    mapper = Mapper(quick_config(**{"splatting.steps": 0}), models=fake_models())
+    for frame in (within(first, 5), *others):
+        mapper.add(frame)
+    mapper.finish()
+    assert mapper.ledger.counts["keyframes"] == 2
