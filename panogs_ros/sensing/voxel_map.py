@@ -145,7 +145,7 @@ def _planes(voxels: Voxels, places: np.ndarray, sensor: tuple) -> tuple[np.ndarr
         for radius in (_NEAR, 2.0):
             normal, flat = _fit_plane(around, count, nearest, radius)
             if flat > flatness[i] and dot(normal, ray) ** 2 > _GRAZING**2 * dot(ray, ray):
-                normals[i, 0], normals[i, 1], normals[i, 2], flatness[i] = *normal, flat
+                (normals[i, 0], normals[i, 1], normals[i, 2]), flatness[i] = normal, flat
         for k in range(3):
             anchors[i, k] += nearest[k] * size
     return anchors, normals, flatness
