@@ -13,6 +13,7 @@ BODY = -1
 WITNESSES = 0.1, -0.1, 0.25, -0.25, 0.5, -0.5, -1, -2  # seconds to the other scans that a scan is checked against
 _LASTING = 45 * 10**7  # nanoseconds; a puff of exhaust has drifted away by then, and leaves have not
 _AGAIN = 0.15  # metres within which another scan's speck may be from the same fence or bush
+_SURE = 12.0  # metres. Farther off, small real things give specks too, so other scans must also see past the place.
 _CROWDED = 2.0  # metres from the sensor, within which flakes are so dense that some line up by chance
 MISSES = 2  # scans that must see through a place for it to count as empty; one may have a poor pose
 
@@ -46,7 +47,9 @@ class Sifted:
             unmet = np.flatnonzero(~airborne & ~np.any([other.meets(places) for other in distant], axis=0))
             others = np.concatenate([other.specks_in_world()[other.kinds != LONE] for other in distant])
             airborne[unmet] = np.isinf(quick_tree(others).query(places[unmet], distance_upper_bound=_AGAIN)[0])
-        far = np.linalg.norm(self.scan.points[free.specks], axis=1) > _CROWDED
-        doubtful = np.flatnonzero(airborne & far & (free.kinds != HAZE))
+        ranges = np.linalg.norm(self.scan.points[free.specks], axis=1)
+        far = np.flatnonzero(airborne & (ranges > _SURE))
+        airborne[far] = sum(other.surrounds(places[far]) for other in self.witnesses) >= MISSES
+        doubtful = np.flatnonzero(airborne & (ranges > _CROWDED) & (free.kinds != HAZE))
         airborne[doubtful] = ~lie_on_lines(places[doubtful], cloud)
         return free.specks[airborne & (self.tracks[free.specks] == 0)]
