@@ -17,7 +17,7 @@ from panogs_ros.splatting.projection import NEAR, to_camera
 from panogs_ros.splatting.rasteriser import ByGsplat, ByKernels, draw
 from panogs_ros.splatting.table import MEAN, OPACITY
 from panogs_ros.splatting.target import Target
-from panogs_ros.splatting.view import View
+from panogs_ros.splatting.view import MUCH_BETTER, View
 from panogs_ros.vectors import row_of, serial
 
 _FADE = 1.0  # of the opacity's logit, for each scan that passed through a Gaussian
@@ -34,6 +34,7 @@ _SURVEY_EVERY = 4  # steps on one keyframe
 class Keyframe:
     def __init__(self, view: View, gain: np.ndarray, settings: SplattingSettings, device: torch.device) -> None:
         self.settings, self.camera_from_map = settings, view.camera_from_map
+        self._worth = view.worth
         self.target = target = Target.of(view, settings.pixels)
         self._pixels, self._depth, self._counted, self._farthest = (
             torch.from_numpy(each).to(device)
@@ -44,6 +45,10 @@ class Keyframe:
         self.bias = torch.zeros_like(self.gain)
         self._rows, self._met = np.zeros(0, np.int32), 0  # those in view, of the pool's first so many
         self._showing, self._steps = self._rows, 0  # most rows in view are hidden, and only a survey draws those
+
+    def is_much_poorer_than(self, view: View) -> bool:
+        """Whether a view from the same camera is so much better exposed that it should replace this one."""
+        return view.camera.name == self.target.camera.name and view.worth >= MUCH_BETTER * self._worth
 
     def rows(self, pool: Pool) -> np.ndarray:
         """The pool's rows in this view. Tethered Gaussians stay in or out of it, so only new ones need a look."""

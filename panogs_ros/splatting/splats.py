@@ -128,6 +128,10 @@ class Splats:
     @_with_headroom
     def _take_in(self, view: View, shown: np.ndarray, hurry: bool) -> bool:
         """Takes the view's colours, and says whether it has become a keyframe."""
+        if poor := [each for each in self._window if each.is_much_poorer_than(view)]:
+            # What took its colour from a dim or partly blown image takes it again from the next that shows it.
+            self._pool.seen_from[np.concatenate([each.rows(self._pool) for each in poor])] = np.inf
+            self._window = deque((each for each in self._window if each not in poor), self._window.maxlen)
         gain = self._gain(view, shown)
         self._colour(view, shown, gain, afresh=hurry or self.settings.steps <= 1)
         if useful := bool(len(shown) and (self.settings.steps or self.settings.final_passes)):
