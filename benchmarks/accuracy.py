@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros import Config, Mapper, PanopticMap, load_config, open_source
+from panogs_ros.core.groups import grouping
 from panogs_ros.evaluation.evaluator import evaluate
-from panogs_ros.groups import grouping
-from panogs_ros.mapping.draft import draft
-from panogs_ros.panoptic.models import load_models
-from panogs_ros.store.scan_labels import write_scan_labels
+from panogs_ros.export.scan_labels import write_scan_labels
+from panogs_ros.mapping.segmented_map import segment_map
+from panogs_ros.models.loading import load_models
 
 MLP = {"language.hidden": (128, 512)}
 NO_FIELD = "fused features, no field"
@@ -52,7 +52,7 @@ def thinned(sequence: Path, step: int, copy: Path) -> Path:
 
 def ablated(mapper: Mapper, known: PanopticMap, config: Config, field: bool) -> PanopticMap:
     atlas = mapper.builder.atlas
-    current = draft(atlas.active, atlas.registry, config)
+    current = segment_map(atlas.active, atlas.instance_ids, config)
     submap = current.submap(atlas.active.splats.gaussians(), config.language)
     if not field:
         codes = grouping(submap.segments, np.sqrt(submap.evidence)) @ current.fused.codes

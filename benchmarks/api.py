@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks.figures import Figure, Job, isolated, milliseconds, prepare
 from panogs_ros import Mapper, PanopticMap, load_config, open_source
-from panogs_ros.geometry import invert, transform
+from panogs_ros.core.geometry import invert, transform
 
 
 def measure(job: Job) -> list[Figure]:
@@ -36,5 +36,5 @@ def _use(job: Job, recording: Path, output: Path) -> list[Figure]:
     times["relabel"] = milliseconds(lambda: known.relabel("car, tree, road").instances(), repeats=3)
     times["label, one scan"] = milliseconds(known.label, transform(pose, frame.points), repeats=3)
     times["render"] = milliseconds(known.render, image.camera, pose @ invert(image.camera_from_sensor), repeats=3)
-    mean = Figure("Mapper.add, mean", np.mean(adds), "ms", stages=mapper.ledger.seconds)
+    mean = Figure("Mapper.add, mean", np.mean(adds), "ms", stages=mapper.stats.seconds)
     return [mean, *(Figure(name, took, "ms") for name, took in times.items())]

@@ -18,13 +18,13 @@ from panogs_ros.calibration.board import Board
 from panogs_ros.calibration.checkerboard import calibrate
 from panogs_ros.calibration.drive import refine as refine_drive
 from panogs_ros.calibration.extrinsics import nudge
-from panogs_ros.calibration.outcome import Outcome
-from panogs_ros.calibration.sessions import open_session
+from panogs_ros.calibration.outcome import CalibrationResult
+from panogs_ros.calibration.sessions import open_board_recording
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.geometry import invert, rigid, separation
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, rigid, separation
-from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
-from panogs_ros.sensing.lens import make_lens
+from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.ingest.lens import make_lens
 from panogs_ros.simulation import BoardSession, Lidar, uscilab3d_mounts, write_bag
 from panogs_ros.sources import open_source
 
@@ -36,7 +36,7 @@ ACFR_TURN = Rotation.from_euler("xyz", [-1.6954, -0.0208, -1.4933]).as_matrix()
 ACFR_MOUNT = invert(rigid(ACFR_TURN, np.array([0.0627, 0.0042, -0.1962])))
 
 
-def report(case: str, outcome: Outcome, truth: np.ndarray) -> None:
+def report(case: str, outcome: CalibrationResult, truth: np.ndarray) -> None:
     metres, angle = separation(invert(outcome.calibration.camera_from_lidar), invert(truth))
     print(
         f"{case}: {np.degrees(angle):.3f} degrees, {100 * metres:.2f} cm off; {time.process_time():.0f} s of CPU so far"
@@ -53,7 +53,7 @@ def simulator(poses: int = 12) -> None:
         with tempfile.TemporaryDirectory() as folder:
             session = BoardSession([mount], poses, lidar=lidar, seed=seed)
             bag = write_bag(session, Path(folder, "bag"), jpeg=True, calibrated=False)
-            (outcome,) = calibrate(open_session([bag], InputSettings()), Board())
+            (outcome,) = calibrate(open_board_recording([bag], InputSettings()), Board())
         report(f"{mount.lens.camera.name}, {lidar.beams} beams", outcome, mount.camera_from_lidar)
 
 
@@ -61,10 +61,10 @@ def simulator(poses: int = 12) -> None:
 def acfr(folder: Path) -> None:
     """With a lens of our own, and with the authors'."""
     board = Board((6, 8), 0.095)
-    report("fitted lens", *calibrate(open_session([folder], InputSettings()), board), ACFR_MOUNT)
+    report("fitted lens", *calibrate(open_board_recording([folder], InputSettings()), board), ACFR_MOUNT)
     with tempfile.TemporaryDirectory() as scratch:
         write_calibration(file := Path(scratch, "lens.yaml"), [CameraCalibration("", ACFR_LENS)])
-        session = open_session([folder], InputSettings(calibration=[str(file)]))
+        session = open_board_recording([folder], InputSettings(calibration=[str(file)]))
     report("their lens", *calibrate(session, board, "keep"), ACFR_MOUNT)
 
 

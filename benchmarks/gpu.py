@@ -15,12 +15,12 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from benchmarks import inputs
 from benchmarks.figures import Figure, Job
 from panogs_ros import PanopticMap, load_config, open_source, pipeline
-from panogs_ros.geometry import invert
-from panogs_ros.groups import unit
+from panogs_ros.core.geometry import invert
+from panogs_ros.core.groups import unit
 from panogs_ros.language.vocabulary import load_vocabulary
-from panogs_ros.panoptic.models import load_models
+from panogs_ros.models.loading import load_models
 from panogs_ros.splatting.target import reach
-from panogs_ros.splatting.visibility import sparse_depth
+from panogs_ros.voxels.visibility import sparse_depth
 
 _TARGET = 40  # frames a second, on an H100
 
@@ -42,7 +42,7 @@ def _map(recording: Path, output: Path, settings: dict[str, str]) -> tuple[Panop
     known = pipeline.run(source, output, config, models=loaded)
     rate = len(source) / (time.perf_counter() - start)
     name = f"map on {config.device}, balanced, {len(source)} frames, with random weights for timing only"
-    return known, Figure(name, rate, "frames/s", at_least=_TARGET, stages=source.ledger.seconds)
+    return known, Figure(name, rate, "frames/s", at_least=_TARGET, stages=source.stats.seconds)
 
 
 def _compare(ours: PanopticMap, reference: PanopticMap, recording: Path) -> list[Figure]:

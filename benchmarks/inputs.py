@@ -46,9 +46,9 @@ def _write_street(path: Path, scans: int, seed: int) -> None:
 def _write_miniature(folder: Path, views: int, seed: int) -> None:
     import cv2
 
-    from panogs_ros.geometry import invert
+    from panogs_ros.core.geometry import invert
     from panogs_ros.simulation import Lidar, Street
-    from panogs_ros.splatting.visibility import sparse_depth
+    from panogs_ros.voxels.visibility import sparse_depth
 
     street = Street(views, image_size=(640, 480), lidar=Lidar(320, 1800, (-0.65, 0.65)), speed=10, seed=seed)
     mount, camera = street.mounts[0], street.mounts[0].lens.camera

@@ -8,15 +8,15 @@ import torch
 from benchmarks import inputs
 from benchmarks.figures import Figure, Job, milliseconds
 from panogs_ros import Config, Mapper, load_config, open_source
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.language.fusion import fuse
 from panogs_ros.mapping.active import ActiveMap
 from panogs_ros.panoptic.segmentation import segment
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.splatting.anchors import AnchorGrid
 from panogs_ros.splatting.frustum import in_frustum
 from panogs_ros.splatting.rasteriser import draw
 from panogs_ros.splatting.table import pack
+from panogs_ros.voxels.anchors import AnchorGrid
 
 CAMERA = Camera("benchmark", 640, 480, 500.0, 500.0, 319.5, 239.5)
 SCATTERED = [(10_000, 5.0, None), (100_000, 1.5, None), (100_000, 3.0, 50)]  # count, sigma in px, target in ms

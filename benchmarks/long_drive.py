@@ -16,8 +16,8 @@ import numpy as np
 
 from benchmarks.figures import Figure, Job, isolated
 from panogs_ros import load_config, pipeline
-from panogs_ros.panoptic.models import Models
-from panogs_ros.sensing.frame import Frame
+from panogs_ros.core.frame import Frame
+from panogs_ros.models.loading import Models
 from panogs_ros.simulation import Lidar, Street, mount
 
 _BATCH = 20  # frames

@@ -9,8 +9,8 @@ from scipy.spatial import cKDTree
 
 from benchmarks.figures import Figure, Job
 from panogs_ros import Mapper, PanopticMap, load_config
-from panogs_ros.geometry import separation, transform
-from panogs_ros.sensing.odometry import follow
+from panogs_ros.core.geometry import separation, transform
+from panogs_ros.odometry.localiser import follow
 from panogs_ros.simulation import Circuit, Lidar, drifting
 
 _SPEED = 8.0
@@ -42,7 +42,7 @@ def measure(job: Job) -> list[Figure]:
     for index, frame in enumerate(drifting(circuit, seed=job.seed)):
         mapper.add(frame)
         if index == frames // 2:
-            last_early_id = mapper.snapshot().contents.facts.last_id
+            last_early_id = mapper.snapshot().contents.metadata.last_id
     known, truth = mapper.finish(), circuit.truth(frames - 1).world_from_sensor
     before, after = (separation(truth, pose)[0] for pose in (frame.world_from_sensor, known.trajectory.poses[-1]))
     things = list(things_of(known, circuit))
@@ -75,7 +75,7 @@ def things_of(known: PanopticMap, circuit: Circuit) -> Iterator[Thing]:
             sightings[number].append(np.c_[points[own], points[own] - truth.points[own], np.full(own.sum(), index)])
     anchors = cKDTree(cloud.points)
     for points, errors, indices in (np.hsplit(np.vstack(rows), (3, 6)) for rows in sightings.values()):
-        found = anchors.query_ball_point(points, known.contents.facts.voxel)
+        found = anchors.query_ball_point(points, known.contents.metadata.voxel)
         instances = cloud.instances[np.unique(np.concatenate(found)).astype(int)]
         ids, counts = np.unique(instances[instances > 0], return_counts=True)
         if counts.sum() >= _SHARE * len(instances) > 0:

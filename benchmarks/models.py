@@ -9,7 +9,7 @@ import transformers
 from benchmarks import inputs
 from benchmarks.figures import Figure, Job, milliseconds
 from panogs_ros import Config, load_config, open_source
-from panogs_ros.panoptic.models import load_models
+from panogs_ros.models.loading import load_models
 
 
 def measure(job: Job) -> list[Figure]:

@@ -14,33 +14,33 @@ from xml.etree import ElementTree
 import numpy as np
 
 from panogs_ros.config.motion import MotionSettings
-from panogs_ros.geometry import invert, transform
-from panogs_ros.motion import Movers, Sifted, Tracks
+from panogs_ros.core.frame import Scan
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.motion import MoverTracker, SegmentedScan, Tracks
 from panogs_ros.motion.tracks import axes
-from panogs_ros.sensing.frame import Scan
-from panogs_ros.sensing.odometry import Odometry
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.sources import open_source
 
 
 def read_scans(folder: Path) -> list[Scan]:
     source = open_source(folder)
-    return [scan for scan in map(Odometry(source.ledger).locate, source) if scan]
+    return [scan for scan in map(Odometry(source.stats).locate, source) if scan]
 
 
-def sift(scans: list[Scan]) -> tuple[list[Sifted], Tracks]:
-    warm_up = Movers(MotionSettings())
+def sift(scans: list[Scan]) -> tuple[list[SegmentedScan], Tracks]:
+    warm_up = MoverTracker(MotionSettings())
     for scan in scans[:10]:
         warm_up.push(scan)
-    movers, sifted, times = Movers(MotionSettings()), [], []
+    movers, segmented, times = MoverTracker(MotionSettings()), [], []
     for scan in scans:
         start = time.process_time()
-        sifted += movers.push(scan)
-        if sifted:
+        segmented += movers.push(scan)
+        if segmented:
             times.append(1000 * (time.process_time() - start))
-    sifted += movers.flush()
+    segmented += movers.flush()
     points, tracks = np.mean([len(scan.points) for scan in scans]), movers.tracks()
     print(f"  {np.mean(times):.1f} ms of CPU time for {points:.0f} points (mean); {len(tracks.latest())} tracks")
-    return sifted, tracks
+    return segmented, tracks
 
 
 def in_view(scan: Scan) -> np.ndarray:
@@ -48,10 +48,10 @@ def in_view(scan: Scan) -> np.ndarray:
     return scan.frame.images[0].camera.project(transform(camera_from_sensor, scan.points))[1]
 
 
-def score_labels(folder: Path, sifted: list[Sifted], tracks: Tracks) -> dict[str, np.ndarray]:
+def score_labels(folder: Path, segmented: list[SegmentedScan], tracks: Tracks) -> dict[str, np.ndarray]:
     """Counts of static points called static and moving, then of moving ones."""
     counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
-    for one in sifted:
+    for one in segmented:
         scan = one.scan
         labels = np.fromfile(folder / "labels" / f"{scan.frame.name}.label", np.uint32) & 0xFFFF
         _, hindsight = tracks.at(scan.frame.stamp, transform(scan.world_from_sensor, scan.points))
@@ -67,11 +67,11 @@ def show(counts: dict[str, np.ndarray]) -> None:
         print(f"  {name}: moving IoU {iou:.1f}; {wrong:.3f}% of static points called moving")
 
 
-def tracklets(file: Path, sifted: list[Sifted]) -> Iterator[tuple[str, list[np.ndarray]]]:
+def tracklets(file: Path, segmented: list[SegmentedScan]) -> Iterator[tuple[str, list[np.ndarray]]]:
     """Each annotated object's kind, and the track numbers of its points in each scan that has it in view."""
     for item in ElementTree.parse(file).findall("tracklets/item"):
         size, numbers = np.array([float(item.findtext(side)) for side in "lwh"]), []
-        for one, pose in zip(sifted[int(item.findtext("first_frame")) :], item.findall("poses/item"), strict=False):
+        for one, pose in zip(segmented[int(item.findtext("first_frame")) :], item.findall("poses/item"), strict=False):
             *foot, yaw = (float(pose.findtext(name)) for name in ("tx", "ty", "tz", "rz"))
             local = (one.scan.frame.points - foot) @ axes(yaw)
             inside = (abs(local[:, :2]) < size[:2] / 2).all(1) & (local[:, 2] > 0.1) & (local[:, 2] < size[2])
@@ -80,8 +80,8 @@ def tracklets(file: Path, sifted: list[Sifted]) -> Iterator[tuple[str, list[np.n
         yield item.findtext("objectType"), numbers
 
 
-def score_tracklets(file: Path, sifted: list[Sifted]) -> None:
-    for kind, numbers in tracklets(file, sifted):
+def score_tracklets(file: Path, segmented: list[SegmentedScan]) -> None:
+    for kind, numbers in tracklets(file, segmented):
         commonest = Counter(Counter(scan.tolist()).most_common(1)[0][0] for scan in numbers)
         number, scans = commonest.most_common(1)[0]
         name, mapped = f"track {number}" if number else "static", np.mean(np.concatenate(numbers) == 0)
@@ -92,15 +92,17 @@ def main(*folders: str) -> None:
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
     for folder in map(Path, folders):
         print(folder)
-        sifted, tracks = sift(read_scans(folder))
+        segmented, tracks = sift(read_scans(folder))
         if (folder / "labels").is_dir():
-            show(counts := score_labels(folder, sifted, tracks))
+            show(counts := score_labels(folder, segmented, tracks))
             for name, count in counts.items():
                 totals[name] += count
         elif (folder / "tracklet_labels.xml").exists():
-            score_tracklets(folder / "tracklet_labels.xml", sifted)
+            score_tracklets(folder / "tracklet_labels.xml", segmented)
         else:
-            print(f"  {100 * np.mean([np.mean(one.tracks != 0) for one in sifted]):.3f}% of points kept out of the map")
+            print(
+                f"  {100 * np.mean([np.mean(one.tracks != 0) for one in segmented]):.3f}% of points kept out of the map"
+            )
     if totals:
         print("All labelled sequences")
         show(totals)

@@ -18,11 +18,11 @@ from plyfile import PlyData, PlyElement
 
 from panogs_ros import InputError, load_config, open_source, pipeline
 from panogs_ros.config.loading import parse_assignments
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.evaluation.evaluator import evaluate
 from panogs_ros.evaluation.meshes import Mesh, read_mesh
 from panogs_ros.evaluation.text import MEANS, table
-from panogs_ros.panoptic.models import load_models
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.models.loading import load_models
 
 PROTOCOL = Path(__file__).resolve().parents[1] / "config" / "panogs_paper.yaml"
 STRIDES = {"scannet": 20, "replica": 10}
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> str:
     scenes = args.scenes or list(published)
     truths = {scene: find_truth(args.truth or args.root, scene) for scene in scenes}  # before hours of mapping
     settings = {"classes": args.dataset, "input.stride": STRIDES[args.dataset]} | parse_assignments(args.set)
-    models = cache(lambda: load_models(load_config(PROTOCOL, settings), Ledger()))
+    models = cache(lambda: load_models(load_config(PROTOCOL, settings), RunStats()))
     args.output.mkdir(parents=True, exist_ok=True)
     for scene, (_, mesh) in truths.items():
         cloud, report = args.output.resolve() / f"{scene}.ply", args.output / scene / "report.json"

@@ -23,8 +23,9 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 
 from benchmarks.figures import Figure
+from panogs_ros.core.frame import SECOND
+from panogs_ros.ingest.messages import stamp_of
 from panogs_ros.nodes.running import LATCHED
-from panogs_ros.sensing.messages import SECOND, stamp_of
 
 RATE = 1.04  # takes KITTI's 9.65 Hz to 10
 

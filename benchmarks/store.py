@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks.figures import Figure, Job, isolated
 from panogs_ros import PanopticMap, load_config, open_source
-from panogs_ros.geometry import rigid
+from panogs_ros.core.geometry import rigid
 from panogs_ros.simulation import Street
-from panogs_ros.store.archive import Archive
+from panogs_ros.store.writing import MapWriter
 
 GAUSSIANS = 5_000_000
 TARGET = 100  # ms
@@ -66,15 +66,15 @@ def _map(job: Job) -> None:
 
 
 def _tile(seed: Path, folder: Path, copies: int) -> None:
-    known, archive, submaps = PanopticMap.load(seed), Archive(folder), []
+    known, archive, submaps = PanopticMap.load(seed), MapWriter(folder), []
     for copy in range(copies):
         for submap in known.contents.submaps:
-            ids = np.where(submap.objects.ids, submap.objects.ids + copy * known.contents.facts.last_id, 0)
+            ids = np.where(submap.objects.ids, submap.objects.ids + copy * known.contents.metadata.last_id, 0)
             own = replace(submap, objects=replace(submap.objects, ids=ids.astype(np.int32)))
             vars(own)["regions"] = submap.regions
-            submaps.append(archive.shelve(own).moved(rigid(translation=np.array([0, 300.0 * copy, 0])) @ submap.pose))
+            submaps.append(archive.offload(own).moved(rigid(translation=np.array([0, 300.0 * copy, 0])) @ submap.pose))
     large = PanopticMap(replace(known.contents, submaps=tuple(submaps)), known.encoder)
-    archive.save(large.contents, large.labelling.all_verdicts(large.contents))
+    archive.save(large.contents, large.labelling.all_predictions(large.contents))
     large.query(NOUNS[0])  # The everyday classes are encoded once on each machine.
 
 

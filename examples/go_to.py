@@ -23,11 +23,11 @@ from tf2_msgs.msg import TFMessage
 
 from panogs_ros.errors import InputError
 from panogs_ros.export.costmap import Costmap
+from panogs_ros.ingest.messages import frame_of, matrix_of
+from panogs_ros.ingest.transform_tree import TransformTree
 from panogs_ros.nodes import conversions as to_ros
 from panogs_ros.nodes.goals import goal_beside
 from panogs_ros.nodes.running import LATCHED, ros_process
-from panogs_ros.sensing.messages import frame_of, matrix_of
-from panogs_ros.sensing.transform_tree import TransformTree
 
 PATIENCE = 30  # seconds
 

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from panogs_ros.config import Config, load_config
     from panogs_ros.errors import InputError
     from panogs_ros.mapper import Mapper
+    from panogs_ros.panoptic_map import PanopticMap
     from panogs_ros.sources import open_source
-    from panogs_ros.store.panoptic_map import PanopticMap
 
 __all__ = ["Config", "InputError", "Mapper", "PanopticMap", "load_config", "open_source"]
 
@@ -33,7 +33,7 @@ _HOMES = {
     "Config": "config",
     "InputError": "errors",
     "Mapper": "mapper",
-    "PanopticMap": "store.panoptic_map",
+    "PanopticMap": "panoptic_map",
     "load_config": "config",
     "open_source": "sources",
 }

@@ -8,26 +8,26 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from panogs_ros.ahead import ahead
+from panogs_ros.checkpoints.journal import Journal
+from panogs_ros.checkpoints.provenance import OtherJobError
 from panogs_ros.config import Config
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.prefetch import ahead
+from panogs_ros.core.run_stats import RunStats, logger
 from panogs_ros.errors import InputError
+from panogs_ros.export.map_files import write_exports
+from panogs_ros.export.own_input import own_frames
+from panogs_ros.export.scan_labels import staged_scan_labels, write_scan_labels
 from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.mapper import Mapper, NothingMappedError
-from panogs_ros.panoptic.models import Models
-from panogs_ros.recovery.journal import Journal
-from panogs_ros.recovery.provenance import OtherJobError
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.ledger import Ledger, logger
+from panogs_ros.models.loading import Models
+from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.sources import Source, open_source
-from panogs_ros.store.exports import write_exports
 from panogs_ros.store.folder import ALWAYS_DERIVED, SCAN_LABELS, clear_partial, holds_map
 from panogs_ros.store.lock import locked
 from panogs_ros.store.output_folder import adding_derived, claim, has_scan_labels, own_files
-from panogs_ros.store.own_input import own_frames
-from panogs_ros.store.panoptic_map import PanopticMap
 from panogs_ros.store.reading import is_under_way, read_run
 from panogs_ros.store.record_file import DamagedMapError
-from panogs_ros.store.scan_labels import staged_scan_labels, write_scan_labels
 from panogs_ros.viewer.report import describe_run, write_report
 
 Watch = Callable[[Callable[[], PanopticMap]], None]
@@ -64,26 +64,26 @@ def run(
             if not all((output / name).exists() for name in ALWAYS_DERIVED):
                 with adding_derived(output) as stage:
                     write_exports(known, stage)
-                    write_report(known, stage, describe_run(source.ledger, config))
+                    write_report(known, stage, describe_run(source.stats, config))
         else:
             check()
             with _CONSOLE.status("Loading the models"):
-                mapper = Mapper(config, source.ledger, models, shelve=journal.shelve)
+                mapper = Mapper(config, source.stats, models, offload=journal.offload)
             with _CONSOLE.status("Retracing the path up to the checkpoint") if journal.stored else nullcontext():
                 journal.restore(mapper)
             known = _map(mapper, journal, len(source), watch)
             with _CONSOLE.status("Saving"):
-                write_outputs(known, output, mapper.ledger, config)
+                write_outputs(known, output, mapper.stats, config)
         if scan_labels and not has_scan_labels(output):
             write_scan_labels(known, progress(source, "Labelling scans"), output)
     return known
 
 
-def write_outputs(known: PanopticMap, folder: Path, ledger: Ledger, config: Config) -> None:
+def write_outputs(known: PanopticMap, folder: Path, stats: RunStats, config: Config) -> None:
     """Replaces any map that is there."""
     known.save(folder, overwrite=True)
     with adding_derived(folder) as stage:
-        write_report(known, stage, describe_run(ledger, config))
+        write_report(known, stage, describe_run(stats, config))
 
 
 def relabel(known: PanopticMap, folder: Path, classes: str, output: Path | None, inputs: list[Path]) -> PanopticMap:

@@ -9,13 +9,13 @@ from panogs_ros import pipeline
 from panogs_ros.config import Config
 from panogs_ros.config.input import InputSettings
 from panogs_ros.config.mapping import MappingSettings
+from panogs_ros.core.frame import SECOND
+from panogs_ros.map.live_labels import label_scan
 from panogs_ros.mapper import Mapper
-from panogs_ros.panoptic.models import Models, load_models
-from panogs_ros.sensing.messages import SECOND
+from panogs_ros.models.loading import Models, load_models
+from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.simulation import Lidar, Street, write_bag
 from panogs_ros.sources import open_source
-from panogs_ros.store.live_labels import label_scan
-from panogs_ros.store.panoptic_map import PanopticMap
 
 _street = partial(Street, image_size=(96, 96), lidar=Lidar(columns=270))
 

@@ -4,9 +4,8 @@ import pytest
 from fakes import FakeEncoder, fake_models
 from scenes import quick_config, small_street
 
-from panogs_ros import mapper, pipeline
+from panogs_ros import mapper, panoptic_map, pipeline
 from panogs_ros.cli import main
-from panogs_ros.store import panoptic_map
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +21,7 @@ def panogs(monkeypatch, capsys, tmp_path):
     """Runs a command with the fake models, and gives its exit code, output and errors."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(mapper, "load_models", lambda *_: fake_models())
-    monkeypatch.setattr(panoptic_map, "Encoder", lambda _: FakeEncoder())
+    monkeypatch.setattr(panoptic_map, "PretrainedEncoder", lambda _: FakeEncoder())
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["panogs", *map(str, arguments)])

@@ -15,7 +15,7 @@ from scenes import Replayed, quick_config, small_street
 
 from panogs_ros import InputError, PanopticMap, pipeline
 from panogs_ros.simulation import Lidar
-from panogs_ros.store import archive
+from panogs_ros.store import writing as archive
 from panogs_ros.store.folder import holds_map
 
 KILLS = 20

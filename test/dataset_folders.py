@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import invert, rigid
 
 COLOR = Camera("color", 160, 120, 140.0, 140.0, 79.5, 59.5)
 DEPTH = Camera("depth", 80, 60, 60.0, 60.0, 39.5, 29.5)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from panogs_ros.groups import unit
-from panogs_ros.panoptic.models import Models
+from panogs_ros.core.groups import unit
+from panogs_ros.models.loading import Models
 
 WIDTH = 32
 PATCHES = 32, 48  # rows and columns

@@ -15,14 +15,14 @@ from rosbags import rosbag1, rosbag2
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.loading import load_config
-from panogs_ros.geometry import invert, rigid, transform
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.clouds import encode_cloud
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.odometry import Odometry
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.ingest.clouds import encode_cloud
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.sources import open_source
-from panogs_ros.sources.bag_files import typestore
+from panogs_ros.sources.bag.files import typestore
 
 START, SCANS, PERIOD, DELAY = 1_700_000_000 * 10**9, 12, 0.1, 0.01
 POINTS, IMAGE, INFO = "/velodyne_points", "/camera/image_raw", "/camera/camera_info"
@@ -227,7 +227,7 @@ def opened(*paths, **settings):
 def read(folder, recording, **settings):
     """The frames and the ledger of a recording, by way of a bag."""
     source = opened(write_mcap(folder / "drive.mcap", recording), **settings)
-    return list(source), source.ledger
+    return list(source), source.stats
 
 
 def assert_same_map(frames, numbers=range(SCANS), world=None, mounts=None, tolerance=2e-3, images=True, since=0):
@@ -235,7 +235,7 @@ def assert_same_map(frames, numbers=range(SCANS), world=None, mounts=None, toler
     world, mounts = np.eye(4) if world is None else world, mounts or {"camera": CAMERA_FROM_LIDAR}
     assert [frame.name for frame in frames] == [f"{number:06d}" for number in numbers]
     assert all(frame.world_from_sensor is not None for frame in frames)
-    for scan in list(map(Odometry(Ledger()).locate, frames))[since:]:
+    for scan in list(map(Odometry(RunStats()).locate, frames))[since:]:
         placed = transform(scan.world_from_sensor, scan.points)
         np.testing.assert_allclose(placed, transform(world, LANDMARKS), rtol=0, atol=tolerance)
         assert not images or len(scan.frame.images) == len(mounts)

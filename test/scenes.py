@@ -3,11 +3,11 @@
 import numpy as np
 
 from panogs_ros import load_config
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.language.observation import Observation
-from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.simulation import Lidar, Street
 from panogs_ros.sources import Source
-from panogs_ros.splatting.anchors import AnchorGrid
+from panogs_ros.voxels.anchors import AnchorGrid
 
 VOXEL = 0.1
 
@@ -44,11 +44,11 @@ class Replayed(Source):
     """Frames that are simulated once, for tests that read them often."""
 
     def __init__(self, frames):
-        self.frames, self.ledger = list(frames), Ledger()
+        self.frames, self.stats = list(frames), RunStats()
 
     def __len__(self):
         return len(self.frames)
 
     def __iter__(self):
-        self.ledger.counts.clear()
+        self.stats.counts.clear()
         return iter(self.frames)

@@ -12,8 +12,8 @@ from yard import VLP16, Yard
 
 from panogs_ros import Mapper
 from panogs_ros.config.node import NodeSettings
+from panogs_ros.core.geometry import invert, transform
 from panogs_ros.export.costmap import LETHAL, rasterise
-from panogs_ros.geometry import invert, transform
 from panogs_ros.simulation import Lidar, mount
 from panogs_ros.simulation.parts import Shape, part
 
@@ -65,7 +65,7 @@ def check_clear(known):
     cloud = known.cloud()
     assert in_the_air(cloud.points) == 0
     assert in_the_air(known.contents.submaps[0].gaussians.means + known.origin) == 0
-    assert len(known.contents.cast.tracks.numbers) == 0
+    assert len(known.contents.dynamic_objects.tracks.numbers) == 0
     grid = rasterise(cloud.points, np.full_like(cloud.labels, 1), known.vocabulary, 0.15, NodeSettings())
     assert not (grid.costs[(abs(grid.centres()) < 12).all(-1)] == LETHAL).any()
 
@@ -94,7 +94,7 @@ def test_exhaust_leaves_no_trace_and_is_no_mover(lidar, centre):
 def test_dust_spoils_no_photo_s_depths_and_hides_nothing_from_the_camera():
     yard = Yard(0.8, speed=5, lidar=LIDARS["64"], mounts=[CAMERA])
     clean, dusty = mapped(yard), mapped(yard, dust(0.02))
-    photo = dusty.contents.albums[0][0]
+    photo = dusty.contents.images[0][0]
     near = photo.points[photo.points[:, 2] < 12]
     assert in_the_air(transform(dusty.trajectory.poses[photo.scan] @ photo.sensor_from_camera, near)) == 0
     seen = [np.count_nonzero(known.contents.submaps[0].evidence) for known in (clean, dusty)]

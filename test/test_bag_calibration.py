@@ -31,13 +31,13 @@ from recordings import (
 from shared_data import SHARED, needs_shared
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, rigid
-from panogs_ros.sensing import topics
-from panogs_ros.sensing.calibration_files import CameraCalibration, read_calibration, write_calibration
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.mount_check import check_mounts
+from panogs_ros.ingest import topics
+from panogs_ros.ingest.calibration_files import CameraCalibration, read_calibration, write_calibration
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.mount_check import check_mounts
 from panogs_ros.simulation import Street, write_bag
 
 EXTRINSIC, INTRINSICS = CAMERA_FROM_LIDAR.tolist(), [50, 52, 31, 24]
@@ -158,9 +158,9 @@ def test_a_stereo_pair_in_one_frame_is_parted_by_its_baseline(tmp_path):
 
 
 def test_an_uncalibrated_camera_is_left_out_unless_it_was_asked_for(tmp_path):
-    frames, ledger = read(tmp_path, drive() + camera("rear"))
+    frames, stats = read(tmp_path, drive() + camera("rear"))
     assert_same_map(frames)
-    assert any("left out" in notice and "rear_optical" in notice for notice in ledger.notices)
+    assert any("left out" in notice and "rear_optical" in notice for notice in stats.notices)
     with pytest.raises(InputError, match="rear_optical"):
         read(tmp_path, drive() + camera("rear"), cameras=[IMAGE, "/rear/image_raw"])
 
@@ -169,8 +169,8 @@ def test_a_file_must_say_which_camera_it_means(tmp_path):
     recording = [*drive(), *camera("rear"), REAR_MOUNT]
     with pytest.raises(InputError, match="fits /camera/image_raw and /rear/image_raw"):
         read(tmp_path, recording, calibration=saved(tmp_path, MOUNT))
-    _, ledger = read(tmp_path, recording, calibration=saved(tmp_path, OURS, OURS.replace("name: camera", "name: raer")))
-    assert any("'raer' is ignored" in notice for notice in ledger.notices)
+    _, stats = read(tmp_path, recording, calibration=saved(tmp_path, OURS, OURS.replace("name: camera", "name: raer")))
+    assert any("'raer' is ignored" in notice for notice in stats.notices)
 
 
 def test_an_unclear_or_mistyped_choice_lists_the_candidates(tmp_path):
@@ -218,7 +218,7 @@ def overlays(tmp_path, monkeypatch):
 def test_a_mistaken_extrinsic_is_refused_with_a_picture_and_its_repair(tmp_path):
     street = Street(2, image_size=(240, 144))
     bag, right = write_bag(street, tmp_path / "street"), street.mounts[0].camera_from_lidar
-    assert not opened(bag).ledger.notices
+    assert not opened(bag).stats.notices
     for words, mistake in MISTAKES.items():
         file = saved(tmp_path, yaml.safe_dump({"cameras": [{"camera_from_lidar": mistake(right).round(9).tolist()}]}))
         with pytest.raises(InputError, match=words) as raised:
@@ -232,8 +232,8 @@ def test_a_mistaken_extrinsic_is_refused_with_a_picture_and_its_repair(tmp_path)
 @pytest.mark.usefixtures("overlays")
 @pytest.mark.parametrize("mistake", MISTAKES.values())
 def test_a_mistake_is_suspected_even_where_the_images_show_nothing(mistake, tmp_path):
-    _, ledger = read(tmp_path, drive("/tf_static") + mounts(mistake(CAMERA_FROM_LIDAR)))
-    assert any("may be" in notice and ".png" in notice for notice in ledger.notices)
+    _, stats = read(tmp_path, drive("/tf_static") + mounts(mistake(CAMERA_FROM_LIDAR)))
+    assert any("may be" in notice and ".png" in notice for notice in stats.notices)
 
 
 @needs_shared

@@ -33,10 +33,10 @@ from shared_data import SHARED, needs_shared
 
 from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
-from panogs_ros.sources import bag_storage
-from panogs_ros.sources.bag import BagSource
-from panogs_ros.sources.bag_files import open_bag
-from panogs_ros.sources.bag_playback import Playback
+from panogs_ros.sources.bag import storage as bag_storage
+from panogs_ros.sources.bag.files import open_bag
+from panogs_ros.sources.bag.playback import Playback
+from panogs_ros.sources.bag.source import BagSource
 
 
 def halves():
@@ -91,8 +91,8 @@ def test_every_form_gives_the_same_map(form, tmp_path):
     source = opened(FORMS[form](tmp_path / "my drive"))
     assert len(source) == SCANS
     assert_same_map(list(source))
-    assert not source.ledger.dropped
-    assert not any("damaged" in notice for notice in source.ledger.notices)
+    assert not source.stats.dropped
+    assert not any("damaged" in notice for notice in source.stats.notices)
 
 
 def test_parts_may_be_given_in_any_order_and_twice(tmp_path):
@@ -104,7 +104,7 @@ def test_a_source_can_be_read_again(tmp_path):
     source = opened(write_mcap(tmp_path / "drive.mcap", drive()))
     for _ in range(2):
         assert_same_map(list(source))
-        assert source.ledger.counts["scans read"] == SCANS
+        assert source.stats.counts["scans read"] == SCANS
 
 
 def cut(file, share=0.6, filler=b""):
@@ -144,7 +144,7 @@ def test_a_cut_off_recording_is_mapped_as_far_as_it_goes(command, write, tmp_pat
     frames = list(source)
     assert 4 <= len(frames) < SCANS
     assert_same_map(frames[:-1], range(len(frames) - 1))
-    (notice,) = [notice for notice in source.ledger.notices if "cut off" in notice]
+    (notice,) = [notice for notice in source.stats.notices if "cut off" in notice]
     assert command in notice
     assert "messages over 0." in notice or "messages over 1." in notice
 
@@ -166,9 +166,9 @@ def test_a_broken_chunk_is_the_only_loss(write, tmp_path):
     file.write_bytes(data)
     source = opened(file)
     frames = list(source)
-    assert SCANS - 2 <= len(frames) == SCANS - source.ledger.dropped["scan: corrupt message"] < SCANS
+    assert SCANS - 2 <= len(frames) == SCANS - source.stats.dropped["scan: corrupt message"] < SCANS
     assert_same_map(frames[-3:], range(SCANS - 3, SCANS))
-    assert any("damaged" in notice for notice in source.ledger.notices)
+    assert any("damaged" in notice for notice in source.stats.notices)
 
 
 def test_a_broken_database_page_is_the_only_loss(tmp_path):
@@ -181,14 +181,14 @@ def test_a_broken_database_page_is_the_only_loss(tmp_path):
     frames = list(source)
     assert SCANS - 2 <= len(frames) < SCANS
     assert frames[-1].stamp == stamp(1.1)
-    assert any("damaged" in notice for notice in source.ledger.notices)
+    assert any("damaged" in notice for notice in source.stats.notices)
 
 
 def test_a_missing_part_is_told(tmp_path):
     bag = write_ros2(tmp_path / "drive", drive())
     listing = (bag / "metadata.yaml").read_text().replace("  - drive.db3", "  - drive.db3\n  - drive_1.db3")
     (bag / "metadata.yaml").write_text(listing)
-    assert any("lacks drive_1.db3" in notice for notice in opened(bag).ledger.notices)
+    assert any("lacks drive_1.db3" in notice for notice in opened(bag).stats.notices)
 
 
 @pytest.mark.parametrize("write", [write_ros1, write_mcap])
@@ -221,10 +221,10 @@ def test_what_cannot_be_mapped_is_refused_with_its_cause(make, words, tmp_path):
 def test_corrupt_messages_are_skipped_and_counted(tmp_path):
     spoilt = {(POINTS, 0.0), (POINTS, 0.5), (IMAGE, 0.8), ("/tf", 0.27)}
     recording = [replace(s, data=b"\0\1\0\0junk") if (s.topic, round(s.time, 2)) in spoilt else s for s in drive()]
-    frames, ledger = read(tmp_path, recording)
+    frames, stats = read(tmp_path, recording)
     assert_same_map(frames, [1, 2, 3, 4, 6, 7, 8, 9, 10, 11], images=False)
     assert [frame.name for frame in frames if not frame.images] == ["000008"]
-    assert ledger.dropped == {"scan: corrupt message": 2, "image: corrupt message": 1, "/tf: corrupt message": 1}
+    assert stats.dropped == {"scan: corrupt message": 2, "image: corrupt message": 1, "/tf: corrupt message": 1}
 
 
 def test_scans_that_are_all_corrupt_are_refused(tmp_path):
@@ -251,7 +251,7 @@ def test_random_damage_never_gives_a_traceback(form, tmp_path):
 
 def scans_of(name):
     source = BagSource([SHARED / "data/bags" / name], InputSettings())
-    return list(Playback(source.survey, {}).frames(source.ledger))
+    return list(Playback(source.survey, {}).frames(source.stats))
 
 
 @needs_shared

@@ -30,11 +30,11 @@ from recordings import (
     world_from_lidar,
 )
 
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.frame import UnreadableImageError
+from panogs_ros.core.geometry import invert, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, transform
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.frame import UnreadableImageError
-from panogs_ros.sensing.images import decode_colours, decode_depths
+from panogs_ros.ingest.images import decode_colours, decode_depths
 
 ROWS, COLUMNS = np.indices((48, 64))
 RGB = np.dstack([200 - COLUMNS, 90 + ROWS, 40 + 0 * ROWS]).astype(np.uint8)

@@ -37,10 +37,10 @@ from recordings import (
 )
 from scipy.spatial.transform import Rotation
 
+from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, rigid, transform
-from panogs_ros.sensing.pose_files import write_tum
-from panogs_ros.sensing.transform_tree import TransformTree
+from panogs_ros.ingest.pose_files import write_tum
+from panogs_ros.ingest.transform_tree import TransformTree
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 UTM = turned(1.0, 384_512.125, 3_765_432.875, 80)
@@ -117,9 +117,9 @@ def in_tf(time, pose):
 @pytest.mark.parametrize("world", [np.eye(4), UTM], ids=["near", "UTM"])
 @pytest.mark.parametrize(("topic", "make"), [("/tf", in_tf), ("/odom", odometry), ("/pose", pose_stamped)])
 def test_poses_in_the_bag(topic, make, world, tmp_path):
-    frames, ledger = read(tmp_path, drive("/tf") + on_topic(topic, make, world))
+    frames, stats = read(tmp_path, drive("/tf") + on_topic(topic, make, world))
     assert_same_map(frames, world=world)
-    assert topic.lstrip("/") in ledger.chosen["poses"].lower()
+    assert topic.lstrip("/") in stats.chosen["poses"].lower()
 
 
 @pytest.mark.parametrize("body", ["", "base_link"])
@@ -165,9 +165,9 @@ def test_the_map_frame_is_preferred_unless_another_is_named(tmp_path):
     ],
 )
 def test_without_usable_poses_frames_are_left_to_odometry(poses, options, notice, tmp_path):
-    frames, ledger = read(tmp_path, drive("/tf") + poses, **options)
+    frames, stats = read(tmp_path, drive("/tf") + poses, **options)
     assert [(frame.world_from_sensor, len(frame.images)) for frame in frames] == [(None, 1)] * SCANS
-    assert notice in " ".join(ledger.notices)
+    assert notice in " ".join(stats.notices)
 
 
 def test_one_of_several_pose_topics_can_be_chosen(tmp_path):
@@ -186,16 +186,16 @@ def test_poses_that_were_asked_for_must_be_there(choice, words, tmp_path):
 
 
 def test_scans_before_the_first_pose_are_skipped_and_counted(tmp_path):
-    frames, ledger = read(tmp_path, drive("/tf") + [sent for sent in moving_tf() if sent.time > 0.45])
+    frames, stats = read(tmp_path, drive("/tf") + [sent for sent in moving_tf() if sent.time > 0.45])
     assert_same_map(frames, range(4, SCANS), tolerance=0.01)
-    assert ledger.dropped == {"scan: no pose": 4}
+    assert stats.dropped == {"scan: no pose": 4}
 
 
 def test_poses_that_begin_after_many_scans_are_told_of(tmp_path):
     late = [sent for sent in moving_tf(60) if sent.time > 3]
-    frames, ledger = read(tmp_path, [*mounts(), *camera(times=np.arange(60) / 10), *scans(60), *late])
+    frames, stats = read(tmp_path, [*mounts(), *camera(times=np.arange(60) / 10), *scans(60), *late])
     assert [frame.world_from_sensor for frame in frames] == [None] * 60
-    assert any("do not cover the first scans" in notice for notice in ledger.notices)
+    assert any("do not cover the first scans" in notice for notice in stats.notices)
 
 
 @pytest.mark.parametrize(("topic", "make"), [("/tf", in_tf), ("/odom", lambda *at: odometry(*at, "map"))])

@@ -33,11 +33,11 @@ from recordings import (
 )
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
+from panogs_ros.ingest import topics
+from panogs_ros.ingest.assembler import Assembler
 from panogs_ros.inspection import inspect, starting_config
-from panogs_ros.sensing import topics
-from panogs_ros.sensing.assembler import Assembler
-from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.simulation import Lidar, Street
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -46,7 +46,7 @@ LISTING = {POINTS: topics.CLOUD, IMAGE: topics.IMAGES[0], INFO: topics.INFO, "/t
 
 
 def assembler():
-    made = Assembler(topics.choose_topics(LISTING, InputSettings()), InputSettings(), Ledger())
+    made = Assembler(topics.choose_topics(LISTING, InputSettings()), InputSettings(), RunStats())
     made.push("/tf_static", mounts()[0].message, 0)
     made.push(INFO, camera_info(0), 0)
     return made
@@ -113,9 +113,9 @@ def test_one_wrong_stamp_costs_one_scan(number, error, tmp_path):
     def spoilt(time):
         return cloud(time + error * (round(time * 10) == number), seen(time))
 
-    frames, ledger = read(tmp_path, changed(drive(), POINTS, spoilt))
+    frames, stats = read(tmp_path, changed(drive(), POINTS, spoilt))
     assert_same_map(frames, np.delete(np.arange(SCANS), number))
-    assert ledger.dropped == {"scan: stamp far from its neighbours'": 1}
+    assert stats.dropped == {"scan: stamp far from its neighbours'": 1}
 
 
 @pytest.mark.parametrize("error", [400 * DAYS, -400 * DAYS])
@@ -132,9 +132,9 @@ def test_pauses_slow_sensors_and_loops_lose_no_scan(times):
 
 
 def test_a_repeated_scan_is_counted_once(tmp_path):
-    frames, ledger = read(tmp_path, [*drive(), drive()[-3]])
+    frames, stats = read(tmp_path, [*drive(), drive()[-3]])
     assert [frame.stamp for frame in frames] == [stamp(number / 10) for number in range(SCANS)]
-    assert ledger.dropped == {"scan: stamp repeated or out of order": 1}
+    assert stats.dropped == {"scan: stamp repeated or out of order": 1}
 
 
 def test_record_times_far_from_the_stamps_do_not_matter(tmp_path):
@@ -144,16 +144,16 @@ def test_record_times_far_from_the_stamps_do_not_matter(tmp_path):
 def test_stamps_of_zero_give_way_to_record_times(tmp_path):
     recording = changed(drive(), POINTS, lambda time: cloud(None, seen(time)))
     recording = changed(recording, IMAGE, lambda time: image(None, picture(time)))
-    frames, ledger = read(tmp_path, recording)
+    frames, stats = read(tmp_path, recording)
     assert_same_map(frames, tolerance=0.08)  # They are 10 ms late.
-    assert sum("stamps of zero" in notice for notice in ledger.notices) == 2
+    assert sum("stamps of zero" in notice for notice in stats.notices) == 2
 
 
 @pytest.mark.parametrize("ahead", [3.0, 277 * DAYS, -28 * DAYS])
 def test_record_times_tell_the_offset_where_motion_does_not(ahead, tmp_path):
-    frames, ledger = read(tmp_path, drive(IMAGE, INFO) + camera(clock=ahead))
+    frames, stats = read(tmp_path, drive(IMAGE, INFO) + camera(clock=ahead))
     assert_same_map(frames)
-    assert ledger.chosen[f"clock of {IMAGE}"].startswith(f"{ahead:+.3f} s (from record times")
+    assert stats.chosen[f"clock of {IMAGE}"].startswith(f"{ahead:+.3f} s (from record times")
 
 
 def test_an_offset_that_nothing_tells_must_be_given(tmp_path):
@@ -214,6 +214,6 @@ def test_a_camera_that_only_starts_and_ends_late_keeps_its_clock(tmp_path):
 
 @pytest.mark.parametrize("given", [1.0, -2.0])
 def test_a_wrong_given_offset_is_named(converted, given):
-    faults = opened(converted(0.0), clock_offsets={"camera": given}).ledger.faults
+    faults = opened(converted(0.0), clock_offsets={"camera": given}).stats.faults
     assert list(faults) == ["clock"] and f"{given:+.2f} s from the scans', but its images show" in faults["clock"]
-    assert not opened(converted(given), clock_offsets={"camera": given}).ledger.faults
+    assert not opened(converted(given), clock_offsets={"camera": given}).stats.faults

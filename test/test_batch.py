@@ -17,8 +17,9 @@ from panogs_ros.batch.job import Job
 from panogs_ros.batch.recordings import find_recordings
 from panogs_ros.batch.runner import run_batch
 from panogs_ros.cli import app
+from panogs_ros.export import scan_labels
 from panogs_ros.simulation import Lidar, write_bag
-from panogs_ros.store import archive, scan_labels
+from panogs_ros.store import writing as archive
 from panogs_ros.store.lock import locked
 
 HERE, SCANS = Path(__file__).parent, 3

@@ -15,17 +15,17 @@ from panogs_ros.calibration.board import Board, parse_board
 from panogs_ros.calibration.checkerboard import calibrate
 from panogs_ros.calibration.holds import Holds
 from panogs_ros.calibration.intrinsics import FORMS, choose_lens
-from panogs_ros.calibration.sessions import Shot, open_session
+from panogs_ros.calibration.sessions import BoardFrame, open_board_recording
 from panogs_ros.cli import app
 from panogs_ros.config.input import InputSettings
 from panogs_ros.config.loading import load_config
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import invert, separation
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, separation
-from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.rays import pixel_rays
+from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.rays import pixel_rays
 from panogs_ros.simulation import BoardSession, mount, uscilab3d_mounts, write_bag
 from panogs_ros.sources import open_source
 
@@ -42,7 +42,7 @@ def bag(tmp_path_factory):
 def pairs(bag, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
     (folder / "images").mkdir()
-    for number, (shot,) in enumerate(open_session([bag], InputSettings()).moments):
+    for number, (shot,) in enumerate(open_board_recording([bag], InputSettings()).moments):
         PIL.Image.fromarray(shot.pixels()).save(folder / "images" / f"cam2_{number:03d}.PNG", compress_level=1)
         PointCloud.from_xyz_points(shot.points()).save(folder / f"scan{number}.pcd")
         PointCloud.from_xyz_points(shot.points()[:50]).save(folder / f"scan{number}_part.pcd")
@@ -79,11 +79,11 @@ def test_numbered_files_do_too_and_a_pose_that_moved_is_left_out(pairs, tmp_path
     folder = shutil.copytree(pairs, tmp_path / "pairs")
     PointCloud.from_xyz_points(SESSION.sweep(3)[0].points * 1.05).save(folder / "scan3.pcd")
     (folder / "images" / "cam2_004.PNG").write_bytes(b"cut off")
-    session = open_session([folder], lens_file(tmp_path))
+    session = open_board_recording([folder], lens_file(tmp_path))
     (outcome,) = calibrate(session, Board())
     assert outcome.calibration.lens == MOUNT.lens.fitted("", 640, 360)
     assert outcome.figures["used_poses"] == outcome.figures["pictured_poses"] - 1
-    assert session.ledger.dropped.total() == 1
+    assert session.stats.dropped.total() == 1
     assert_near_truth(outcome.calibration.camera_from_lidar)
 
 
@@ -93,7 +93,7 @@ def test_numbered_files_do_too_and_a_pose_that_moved_is_left_out(pairs, tmp_path
 )
 def test_a_misdescribed_board_is_refused(pairs, tmp_path, board, message):
     with pytest.raises(InputError, match=message):
-        calibrate(open_session([pairs], lens_file(tmp_path)), board, "keep")
+        calibrate(open_board_recording([pairs], lens_file(tmp_path)), board, "keep")
 
 
 @pytest.mark.parametrize(("poses", "tilt", "message"), [(6, 0.0, "faces the same way"), (2, 0.6, "seen in 2 poses")])
@@ -117,7 +117,7 @@ def test_nothing_is_overwritten(bag, tmp_path, name):
 def test_a_broken_scan_is_named(tmp_path, content):
     PIL.Image.new("RGB", (8, 8)).save(tmp_path / "1.png")
     (tmp_path / "1.pcd").write_bytes(content)
-    ((shot,),) = open_session([tmp_path], InputSettings()).moments
+    ((shot,),) = open_board_recording([tmp_path], InputSettings()).moments
     with pytest.raises(InputError, match=r"1\.pcd is no whole PCD"):
         shot.points()
 
@@ -127,20 +127,20 @@ def test_a_rig_on_two_clocks_is_calibrated_but_for_the_camera_that_never_saw_the
     session = BoardSession([seeing], 8, seed=1)
     blind = write_bag(session, tmp_path / "scans.bag", mounts=[mount("front", 64, 48)], calibrated=False)
     late = write_bag(session, tmp_path / "camera.bag", scans=False, clock=3600, image_topic="image_rect")
-    opened = open_session([blind, late], InputSettings())
+    opened = open_board_recording([blind, late], InputSettings())
     (outcome,) = calibrate(opened, Board())
     assert outcome.calibration.name == "/cam2/image_rect"
     assert not any(outcome.calibration.lens.distortion)
     assert_near_truth(outcome.calibration.camera_from_lidar)
-    assert any("left out. /front/image_raw: No picture" in notice for notice in opened.ledger.notices)
+    assert any("left out. /front/image_raw: No picture" in notice for notice in opened.stats.notices)
 
 
 def test_a_film_yields_each_place_once_from_a_still_picture(pairs):
     first, second = (np.array(PIL.Image.open(pairs / "images" / f"cam2_00{n}.PNG")) for n in (2, 3))
     film = [np.roll(first, 20, 1), first, first, first, np.roll(second, 20, 1), np.roll(second, 9, 1), second, second]
-    holds = Holds(Board(), 4, Ledger())
+    holds = Holds(Board(), 4, RunStats())
     for number, pixels in enumerate(film + film):
-        holds.add(Shot("", str(number % 8), pixels.copy, list))
+        holds.add(BoardFrame("", str(number % 8), pixels.copy, list))
     assert sorted(hold.shot.name for hold in holds.found) == ["2", "7"]
 
 

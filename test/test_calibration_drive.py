@@ -7,14 +7,14 @@ import pytest
 from shared_data import SHARED, needs_shared
 from typer.testing import CliRunner
 
-from panogs_ros.calibration.contrast import View, agreement, find_contrasts
+from panogs_ros.calibration.contrast import ScanImagePair, agreement, find_contrasts
 from panogs_ros.calibration.drive import refine, refine_camera
 from panogs_ros.calibration.extrinsics import nudge
 from panogs_ros.calibration.search import Search, polish
 from panogs_ros.cli import app
+from panogs_ros.core.geometry import invert, separation, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, separation, transform
-from panogs_ros.sensing.calibration_files import CameraCalibration, read_calibration, write_calibration
+from panogs_ros.ingest.calibration_files import CameraCalibration, read_calibration, write_calibration
 from panogs_ros.simulation import Lidar, Street, write_bag
 from panogs_ros.sources import open_source
 
@@ -25,7 +25,7 @@ STREET = Street(29, image_size=(320, 192), speed=10)
 
 def view_of(camera, pixels, points, intensities):
     ahead = points[:, 0] > 0.8 * np.abs(points[:, 1])
-    return View(camera, pixels, points[ahead], intensities[ahead])
+    return ScanImagePair(camera, pixels, points[ahead], intensities[ahead])
 
 
 def view_at(index):

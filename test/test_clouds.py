@@ -22,11 +22,11 @@ from recordings import (
     world_from_lidar,
 )
 
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.limits import MAX_POINTS
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, transform
-from panogs_ros.sensing.clouds import DATATYPES, cloud_columns, decode_cloud, encode_cloud
-from panogs_ros.sensing.limits import MAX_POINTS
-from panogs_ros.sensing.messages import CorruptMessageError
+from panogs_ros.ingest.clouds import DATATYPES, cloud_columns, decode_cloud, encode_cloud
+from panogs_ros.ingest.messages import CorruptMessageError
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
@@ -123,8 +123,8 @@ def test_point_times_undo_the_motion(driver, tmp_path):
         points = np.stack([transform(*pair) for pair in zip(then_from_now, seen(time), strict=True)])
         return cloud(time, points, **{field: values(START / 1e9 + time, after)})
 
-    frames, ledger = read(tmp_path, changed(drive(), POINTS, skewed))
-    assert not ledger.notices
+    frames, stats = read(tmp_path, changed(drive(), POINTS, skewed))
+    assert not stats.notices
     np.testing.assert_allclose(frames[0].point_times, after, atol=1e-5)
     assert_same_map(frames, since=1)  # Nothing tells the motion of the first.
 
@@ -141,10 +141,10 @@ def test_point_times_undo_the_motion(driver, tmp_path):
     ids=["absent", "equal", "NaN", "rounded away", "fractions"],
 )
 def test_useless_point_times_are_told_once(columns, tmp_path):
-    frames, ledger = read(tmp_path, changed(drive(), POINTS, lambda time: cloud(time, seen(time), **columns)))
+    frames, stats = read(tmp_path, changed(drive(), POINTS, lambda time: cloud(time, seen(time), **columns)))
     assert_same_map(frames)
     assert all(frame.point_times is None for frame in frames)
-    assert ledger.notices == ["/velodyne_points has no usable point times, so its scans are not deskewed."]
+    assert stats.notices == ["/velodyne_points has no usable point times, so its scans are not deskewed."]
 
 
 def test_an_empty_time_field_does_not_hide_a_good_one():
@@ -161,9 +161,9 @@ def test_empty_clouds_are_skipped_and_counted(tmp_path):
     def some(time):
         return cloud(time, {3: seen(time)[:0], 4: 0 * seen(time)}.get(round(time * 10), seen(time)))
 
-    frames, ledger = read(tmp_path, changed(drive(), POINTS, some))
+    frames, stats = read(tmp_path, changed(drive(), POINTS, some))
     assert_same_map(frames, [0, 1, 2, 5, 6, 7, 8, 9, 10, 11])
-    assert ledger.dropped == {"scan: no points": 2}
+    assert stats.dropped == {"scan: no points": 2}
 
 
 def test_clouds_without_coordinates_are_refused_at_once(tmp_path):

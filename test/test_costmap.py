@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from panogs_ros.config.node import NodeSettings
+from panogs_ros.core.geometry import rigid
 from panogs_ros.export.costmap import LETHAL, UNKNOWN, rasterise
-from panogs_ros.geometry import rigid
 from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.nodes.goals import goal_beside
 

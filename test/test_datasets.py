@@ -10,11 +10,11 @@ from scipy.spatial import cKDTree
 from shared_data import SHARED, needs_shared
 
 from panogs_ros.config.loading import load_config
+from panogs_ros.core.frame import UnreadableImageError
+from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import rigid, transform
-from panogs_ros.sensing.frame import UnreadableImageError
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.sensing.pose_files import read_poses, read_tum, write_tum
+from panogs_ros.ingest.pose_files import read_poses, read_tum, write_tum
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.sources import open_source
 
 RGBD = {
@@ -33,7 +33,7 @@ def opened(path, **settings):
 @pytest.mark.parametrize("layout", RGBD)
 def test_depths_lie_on_the_walls_and_colours_on_the_depths(tmp_path, layout):
     source = opened(RGBD[layout](tmp_path, range(5)), stride=2)
-    scans = list(map(Odometry(source.ledger).locate, source))
+    scans = list(map(Odometry(source.stats).locate, source))
     assert len(source) == len(scans) == 3
     for scan, number in zip(scans, (0, 2, 4), strict=True):
         assert scan.frame.sensor == "depth"
@@ -55,7 +55,7 @@ def test_case_19_scannet_frames_come_in_numeric_order_and_lost_poses_are_counted
     source = opened(tmp_path)
     for _ in range(2):
         assert [(frame.name, len(frame.images)) for frame in source] == [("2", 1), ("10", 0), ("100", 1)]
-        assert source.ledger.dropped == {"scan: no pose": 2, "scan: unreadable file": 1, "image: missing": 1}
+        assert source.stats.dropped == {"scan: no pose": 2, "scan: unreadable file": 1, "image: missing": 1}
 
 
 def test_scannet_intrinsics_of_another_size_are_refused(tmp_path):
@@ -70,7 +70,7 @@ def test_a_cut_sens_file_gives_its_whole_frames(tmp_path):
     file.write_bytes(file.read_bytes()[:-100])
     source = opened(tmp_path)
     assert len(list(source)) == 2
-    assert "2 of its 3 frames" in source.ledger.notices[0]
+    assert "2 of its 3 frames" in source.stats.notices[0]
     file.write_bytes(b"<html>")
     with pytest.raises(InputError, match="Download it again"):
         opened(file)
@@ -115,7 +115,7 @@ def test_one_bad_kitti_file_costs_one_frame(tmp_path):
     (tmp_path / "image_2/000001.png").write_bytes(b"12345")
     source = opened(tmp_path)
     first, second = source
-    assert source.ledger.dropped == {"scan: unreadable file": 1}
+    assert source.stats.dropped == {"scan: unreadable file": 1}
     assert second.images[0].pixels.shape == (120, 160, 3)
     with pytest.raises(UnreadableImageError):
         first.images[0].decode()

@@ -7,14 +7,14 @@ from scenes import quick_config, small_street
 
 from panogs_ros import Mapper, PanopticMap
 from panogs_ros.config.language import LanguageSettings
-from panogs_ros.language.encoder import Encoder
 from panogs_ros.language.vocabulary import Vocabulary
+from panogs_ros.models.encoder import PretrainedEncoder
 from panogs_ros.panoptic.classifier import Classifier
 
 
 @pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.models)])
 def encoder(request):
-    return FakeEncoder() if request.param == "fake" else Encoder(LanguageSettings().encoder)
+    return FakeEncoder() if request.param == "fake" else PretrainedEncoder(LanguageSettings().encoder)
 
 
 def test_only_the_patches_at_and_beside_a_spot_are_encoded(encoder):
@@ -47,7 +47,7 @@ def test_only_a_query_is_encoded_briefly(street_output):
     [submap] = known.contents.submaps
 
     def briefness(labelling):
-        used = labelling.verdicts(submap).confidences
+        used = labelling.predictions(submap).confidences
         ways = {brief: Classifier(labelling.vocabulary, known.encoder, brief) for brief in (True, False)}
         return [brief for brief, way in ways.items() if np.allclose(way.classify(submap.regions).confidences, used)]
 

@@ -15,10 +15,10 @@ from scenes import quick_config, small_street
 
 from panogs_ros import InputError, Mapper, PanopticMap
 from panogs_ros.config.language import LanguageSettings
-from panogs_ros.language.encoder import Encoder
-from panogs_ros.networks.checkpoint import PINNED, locate, same_model
-from panogs_ros.networks.transformers_towers import TransformersTowers
-from panogs_ros.panoptic.models import Models
+from panogs_ros.models.checkpoint import PINNED, locate, same_model
+from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.loading import Models
+from panogs_ros.models.transformers_towers import TransformersTowers
 
 DEFAULT = LanguageSettings().encoder
 TOWER = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -28,7 +28,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (64, 128, 3), np.uint8)
 
 @pytest.fixture(autouse=True)
 def own_cache(monkeypatch, tmp_path):
-    for module in ("language.encoder", "networks.checkpoint"):
+    for module in ("models.encoder", "models.checkpoint"):
         monkeypatch.setattr(f"panogs_ros.{module}.CACHE", tmp_path / "cache")
 
 
@@ -53,7 +53,7 @@ def mapped(encoder):
 @pytest.mark.parametrize("kind", ["clip", "siglip2"])
 def test_a_checkpoint_that_needs_transformers_makes_a_map_that_opens_and_answers(kind, tmp_path):
     model, folder = saved(kind, tmp_path / "model")
-    mapped(Encoder(folder)).save(tmp_path / "map")
+    mapped(PretrainedEncoder(folder)).save(tmp_path / "map")
     known = PanopticMap.load(tmp_path / "map")
     width = model.config.projection_dim if kind == "clip" else TOWER["hidden_size"]
     assert known.contents.submaps[0].regions.basis.shape[1] == width
@@ -66,7 +66,7 @@ def test_a_checkpoint_that_needs_transformers_makes_a_map_that_opens_and_answers
 
 def test_clip_s_patches_are_in_reading_order_and_in_the_space_of_its_texts(tmp_path):
     model, folder = saved("clip", tmp_path)
-    vision, encoder = model.vision_model, Encoder(folder)
+    vision, encoder = model.vision_model, PretrainedEncoder(folder)
     mean, deviation = torch.tensor(
         [transformers.image_utils.OPENAI_CLIP_MEAN, transformers.image_utils.OPENAI_CLIP_STD]
     )
@@ -81,21 +81,21 @@ def test_the_extra_is_named_where_transformers_is_missing(tmp_path, monkeypatch)
     _, folder = saved("clip", tmp_path)
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(InputError, match=r"\[models\]"):
-        Encoder(folder).load()
+        PretrainedEncoder(folder).load()
 
 
 def test_weights_that_change_under_their_name_are_never_mixed(tmp_path):
     _, folder = saved("siglip", tmp_path / "model")
-    mapped(before := Encoder(folder)).save(tmp_path / "map")
+    mapped(before := PretrainedEncoder(folder)).save(tmp_path / "map")
     shutil.copytree(folder, tmp_path / "copy")
     saved("siglip", tmp_path / "model", seed=1)
-    after = Encoder(folder)
+    after = PretrainedEncoder(folder)
     assert before.embed_texts(["car"])[0] @ after.embed_texts(["car"])[0] < 0.9
     with pytest.raises(InputError, match="have changed"):
         PanopticMap.load(tmp_path / "map", after).query("a red one")
     with pytest.raises(InputError, match="have changed"):
         mapper(after, PanopticMap.load(tmp_path / "map"))
-    copy = Encoder(str(tmp_path / "copy"))
+    copy = PretrainedEncoder(str(tmp_path / "copy"))
     assert PanopticMap.load(tmp_path / "map", copy).encoder is copy
 
 
@@ -103,14 +103,17 @@ def test_the_default_models_are_fetched_at_their_pinned_revisions(monkeypatch, t
     asked, folder = [], saved("siglip", tmp_path / PINNED[DEFAULT])[1]
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda _, revision, **__: asked.append(revision) or folder)
-    assert locate(DEFAULT).name == Encoder(DEFAULT).name == f"{DEFAULT}@{asked[0]}"
+    assert locate(DEFAULT).name == PretrainedEncoder(DEFAULT).name == f"{DEFAULT}@{asked[0]}"
     assert quick_config().panoptic.masker in PINNED
-    assert same_model(DEFAULT, Encoder(DEFAULT).name) and not same_model(DEFAULT, f"{DEFAULT}@{'0' * 40}")
+    assert same_model(DEFAULT, PretrainedEncoder(DEFAULT).name) and not same_model(DEFAULT, f"{DEFAULT}@{'0' * 40}")
 
 
 @pytest.mark.models
 def test_siglip_2_s_weights_give_the_same_through_transformers():
-    ours, theirs = Encoder(DEFAULT, int8=False), TransformersTowers(locate(DEFAULT, ("tokenizer_config.json",)), "cpu")
+    ours, theirs = (
+        PretrainedEncoder(DEFAULT, int8=False),
+        TransformersTowers(locate(DEFAULT, ("tokenizer_config.json",)), "cpu"),
+    )
     pixels = next(iter(small_street(1, image_size=(384, 384)))).images[0].pixels
     features = [each.describe(each.tokens(pixels, 1).mean(0)) for each in (ours, theirs)]
     assert (features[0] * features[1]).sum(1).min() > 0.98

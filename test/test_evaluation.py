@@ -16,8 +16,8 @@ from panogs_ros.cli import app
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.evaluator import evaluate
 from panogs_ros.evaluation.labels import Protocol
+from panogs_ros.ingest.pose_files import write_tum
 from panogs_ros.language.vocabulary import load_vocabulary
-from panogs_ros.sensing.pose_files import write_tum
 
 CAR, MOVING_CAR, TRUCK, ROAD, LANE, SIDEWALK = 10, 252, 18, 40, 60, 48
 POINTS = len(made.KITTI_POINTS)

@@ -10,14 +10,14 @@ from fakes import fake_models
 
 from panogs_ros import pipeline
 from panogs_ros.config.loading import load_config
+from panogs_ros.core.geometry import rigid
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.evaluator import evaluate
 from panogs_ros.evaluation.output import Output
 from panogs_ros.evaluation.views import left_out, score_scan, similarity
-from panogs_ros.geometry import rigid
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.sensing.pose_files import write_tum
+from panogs_ros.ingest.pose_files import write_tum
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.sources import open_source
 
 
@@ -27,7 +27,7 @@ def room(tmp_path_factory):
 
 
 def test_known_errors_in_a_drawing_give_their_figures(room):
-    scan = Odometry(Ledger()).locate(next(iter(open_source(room))))
+    scan = Odometry(RunStats()).locate(next(iter(open_source(room))))
     seen, depth = scan.frame.images[0].pixels / np.float32(255), made.look(made.COLOR, made.world_from_camera(0))[1]
     alpha = np.ones_like(depth) * (np.arange(160) >= 40)
     (figures,) = score_scan(scan, lambda *_: (seen - np.where(seen > 0.5, 0.1, -0.1).astype("f4"), depth + 0.2, alpha))
@@ -36,7 +36,7 @@ def test_known_errors_in_a_drawing_give_their_figures(room):
 
 
 def test_a_lidar_view_is_scored_between_its_beams_and_not_above_them(room):
-    scan = Odometry(Ledger()).locate(next(iter(open_source(room))))
+    scan = Odometry(RunStats()).locate(next(iter(open_source(room))))
     beams = scan.points.reshape(120, 160, 3)[60::4].reshape(-1, 3)
     scan = replace(scan, frame=replace(scan.frame, sensor="lidar"), points=beams)
     drawn = scan.frame.images[0].pixels / np.float32(255)

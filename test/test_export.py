@@ -11,16 +11,15 @@ from pypcd4 import PointCloud
 from scenes import small_street
 from typer.testing import CliRunner
 
-from panogs_ros import InputError, PanopticMap, open_source
+from panogs_ros import InputError, PanopticMap, open_source, panoptic_map
 from panogs_ros.cli import app
+from panogs_ros.core.geometry import invert
 from panogs_ros.evaluation.evaluator import evaluate
 from panogs_ros.evaluation.labels import Protocol
 from panogs_ros.export.exporter import export
-from panogs_ros.geometry import invert
+from panogs_ros.export.scan_labels import label_scans, write_scan_labels
 from panogs_ros.motion import Tracks
 from panogs_ros.simulation import write_bag
-from panogs_ros.store import panoptic_map
-from panogs_ros.store.scan_labels import label_scans, write_scan_labels
 
 
 @pytest.fixture(scope="module")
@@ -164,7 +163,7 @@ def test_a_data_set_grows_and_nothing_in_it_is_lost(known, frames, tmp_path):
 
 
 def test_the_command_reads_the_input_as_the_map_did(street_output, tmp_path, monkeypatch):
-    monkeypatch.setattr(panoptic_map, "Encoder", lambda name: FakeEncoder())
+    monkeypatch.setattr(panoptic_map, "PretrainedEncoder", lambda name: FakeEncoder())
     folder, bag = shutil.copytree(street_output, tmp_path / "map"), write_bag(small_street(3), tmp_path / "a.bag")
     arguments = ["export", str(folder), str(bag), "--format", "uscilab3d", "-o", str(tmp_path / "set")]
     assert "3 of the map's 12 scans" in CliRunner().invoke(app, arguments, catch_exceptions=False).stdout

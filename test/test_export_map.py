@@ -13,10 +13,10 @@ from scenes import quick_config, small_street
 
 from panogs_ros import InputError, Mapper, PanopticMap
 from panogs_ros.config.node import NodeSettings
+from panogs_ros.core.geometry import rigid
 from panogs_ros.export import nav2
 from panogs_ros.export.costmap import LETHAL, UNKNOWN, rasterise
 from panogs_ros.export.pcd import write_pcd
-from panogs_ros.geometry import rigid
 from panogs_ros.mapping.given_cloud import read_cloud
 
 UTM = np.array([456_789.0, 5_432_109.0, 120.0])
@@ -53,7 +53,7 @@ def test_tiles_and_submaps_join_into_the_costmap_of_the_whole(known, tmp_path, m
     pieces.append(SimpleNamespace(points=points[:0], labels=labels[:0]))
     split = SimpleNamespace(clouds=lambda: iter(pieces), vocabulary=known.vocabulary, contents=known.contents)
     nav2.write_nav2(split, tmp_path / "park: 1.yaml", NodeSettings(), keep_costs=True)
-    whole = rasterise(points, labels, known.vocabulary, known.contents.facts.voxel, NodeSettings())
+    whole = rasterise(points, labels, known.vocabulary, known.contents.metadata.voxel, NodeSettings())
     costs = as_map_server_reads(tmp_path / "park: 1.yaml")(whole.centres().reshape(-1, 2))
     assert {UNKNOWN, 0, LETHAL} <= set(costs)
     np.testing.assert_array_equal(costs, whole.costs.ravel())

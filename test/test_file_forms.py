@@ -9,9 +9,9 @@ from recordings import CAMERA, CAMERA_FROM_LIDAR, INFO, camera_info, changed, dr
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.calibration_files import read_calibration
-from panogs_ros.sensing.cloud_files import read_points
-from panogs_ros.sensing.pose_files import read_poses
+from panogs_ros.ingest.calibration_files import read_calibration
+from panogs_ros.ingest.cloud_files import read_points
+from panogs_ros.ingest.pose_files import read_poses
 
 TURN = Rotation.from_euler("xyz", (0.1, 0.2, 0.3))
 VALUES = dict(zip(("qx", "qy", "qz", "qw"), TURN.as_quat(), strict=True))

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import rigid
+from panogs_ros.core.frame import Frame, Scan
+from panogs_ros.core.geometry import rigid
+from panogs_ros.ingest.transform_tree import TransformTree
 from panogs_ros.nodes.frames import MapFrame, robot_frames
-from panogs_ros.sensing.frame import Frame, Scan
-from panogs_ros.sensing.transform_tree import TransformTree
 
 STAMP = 10**18
 OURS, GIVEN, MOUNT = (

@@ -3,12 +3,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 from yard import VLP16, Yard, in_world, record, sift
 
-from panogs_ros.geometry import rigid, transform
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import depth_points
+from panogs_ros.core.frame import Frame, Scan
+from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.motion.free_space import FreeSpace, directions
 from panogs_ros.motion.ground import heights_in_scan
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import depth_points
-from panogs_ros.sensing.frame import Frame, Scan
 from panogs_ros.simulation import Lidar
 from panogs_ros.simulation.parts import Shape, part
 
@@ -64,12 +64,12 @@ def depth_scans(walker):
 @pytest.mark.parametrize("speed", [0, 0.9])
 def test_a_noisy_depth_camera_tells_a_walker_from_furniture(speed):
     scans, boards = zip(*depth_scans(speed), strict=True)
-    sifted, _ = sift(scans)
-    numbers, boards = np.concatenate([one.tracks for one in sifted]), np.concatenate(boards)
+    segmented, _ = sift(scans)
+    numbers, boards = np.concatenate([one.tracks for one in segmented]), np.concatenate(boards)
     assert not numbers[~boards].any()
     assert np.mean(numbers[boards] == 1) > 0.95 if speed else not numbers.any()
     wall = scans[0].points[~boards[: len(scans[0].points)]]
-    assert not sifted[-1].sees_through(wall, scans[0].world_from_sensor).any()
+    assert not segmented[-1].sees_through(wall, scans[0].world_from_sensor).any()
 
 
 def test_ground_follows_a_slope_past_reflections_under_it():

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from panogs_ros.nodes.gate import LONGEST, SETTLE, Gate
+from panogs_ros.nodes.pose_gate import LONGEST, SETTLE, PoseGate
 
 
 def opening_time(heard, placed, ticks=None):
     """A scan comes at second 100. /tf speaks, and the scan can be placed, so many seconds later."""
-    gate = Gate()
+    gate = PoseGate()
     assert gate.take([], True, 100) == []
     gate.add("scan")
     for after in np.arange(0, 20, 0.05) if ticks is None else ticks:

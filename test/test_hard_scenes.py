@@ -11,10 +11,10 @@ from shared_data import SHARED, needs_shared
 from yard import Yard
 
 from panogs_ros import Mapper
-from panogs_ros.geometry import invert
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.tracker import Tracker
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import invert
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.odometry.tracker import Tracker
 from panogs_ros.simulation import Corridor, Lidar, Street
 from panogs_ros.simulation.corridor import VLP16
 from panogs_ros.simulation.parts import part
@@ -49,10 +49,10 @@ def sweeps(simulator, first=0):
 
 def follow(frames, since=0):
     """Tracks the frames without their poses. Gives the worst error of the path from frame `since` on, in metres."""
-    tracker = Tracker(frames[0], frames[0].points, frames[0].point_times, ledger := Ledger())
+    tracker = Tracker(frames[0], frames[0].points, frames[0].point_times, stats := RunStats())
     poses = [np.eye(4), *(tracker.track(frame, frame.points, frame.point_times) for frame in frames[1:])]
     found, true = (invert(path[since]) @ path[since:] for path in (poses, [one.world_from_sensor for one in frames]))
-    return np.linalg.norm((found - true)[:, :3, 3], axis=1).max(), tracker, ledger
+    return np.linalg.norm((found - true)[:, :3, 3], axis=1).max(), tracker, stats
 
 
 def within(frame, metres):
@@ -63,9 +63,9 @@ def within(frame, metres):
 
 @pytest.mark.parametrize("inwards", [False, True])
 def test_odometry_follows_a_drive_between_a_garage_and_the_street(inwards):
-    error, _, ledger = follow(sweeps(Garage(60, inwards)))
+    error, _, stats = follow(sweeps(Garage(60, inwards)))
     assert error < 0.25  # of 22 m
-    assert not ledger.faults
+    assert not stats.faults
 
 
 @needs_shared
@@ -74,9 +74,9 @@ def test_real_scans_that_reach_only_five_metres_do_not_spoil_the_others(sequence
     source = open_source(SHARED / "data/semantickitti/sequences" / sequence)
     frames = [replace(frame, points=frame.points[::5]) for frame in source]
     frames = [within(frame, 5) if index in tight else frame for index, frame in enumerate(frames)]
-    error, _, ledger = follow(frames, since=len(tight) if 0 in tight else 0)
+    error, _, stats = follow(frames, since=len(tight) if 0 in tight else 0)
     assert error < 0.15
-    assert not ledger.faults
+    assert not stats.faults
 
 
 @pytest.mark.parametrize(
@@ -89,10 +89,10 @@ def test_real_scans_that_reach_only_five_metres_do_not_spoil_the_others(sequence
     ids=["office", "narrow, noisy and at speed", "wide and slow"],
 )
 def test_sixteen_beams_follow_a_corridor_by_its_recesses(first, options):
-    error, tracker, ledger = follow(sweeps(Corridor(70, mounts=[], **options), first))
+    error, tracker, stats = follow(sweeps(Corridor(70, mounts=[], **options), first))
     assert error < 0.15
     assert tracker.constrained
-    assert not ledger.faults
+    assert not stats.faults
 
 
 @pytest.mark.parametrize(
@@ -105,8 +105,8 @@ def test_sixteen_beams_follow_a_corridor_by_its_recesses(first, options):
     ids=["smooth corridor", "road tunnel", "open field"],
 )
 def test_a_scene_that_shows_no_motion_is_named(scene, free):
-    _, tracker, ledger = follow(sweeps(scene))
-    assert "too little shape" in ledger.faults["odometry"]
+    _, tracker, stats = follow(sweeps(scene))
+    assert "too little shape" in stats.faults["odometry"]
     assert not tracker.constrained
     strengths, directions = np.linalg.eigh(tracker.information)
     assert np.count_nonzero(strengths < 1e-3) == len(free)
@@ -134,23 +134,23 @@ def test_a_depth_camera_that_sees_one_wall_and_has_no_pictures_is_named():
     ids=["16 beams", "at a crawl", "among vans"],
 )
 def test_a_queue_that_moves_along_does_not_hold_odometry(queue):
-    error, _, ledger = follow(sweeps(queue))
+    error, _, stats = follow(sweeps(queue))
     assert error < 0.15  # of up to 4.3 m
-    assert not ledger.faults
+    assert not stats.faults
 
 
 def test_sixteen_beams_follow_a_yard_whose_walls_are_far():
     """At 40 m the beams are further apart than a voxel."""
-    error, _, ledger = follow(sweeps(Yard(1.5, speed=2, lidar=VLP16)))
+    error, _, stats = follow(sweeps(Yard(1.5, speed=2, lidar=VLP16)))
     assert error < 0.1
-    assert not ledger.faults
+    assert not stats.faults
 
 
 def test_a_robot_that_swerves_hard_is_followed():
     """Its turn rate changes by up to 0.8 rad/s from one scan to the next."""
-    error, _, ledger = follow(sweeps(Street(20, mounts=[], lidar=Lidar(columns=270), speed=12)))
+    error, _, stats = follow(sweeps(Street(20, mounts=[], lidar=Lidar(columns=270), speed=12)))
     assert error < 0.4  # of 20 m
-    assert not ledger.faults
+    assert not stats.faults
 
 
 def test_a_view_that_opens_is_a_keyframe_at_once():
@@ -160,4 +160,4 @@ def test_a_view_that_opens_is_a_keyframe_at_once():
     for frame in (within(first, 5), *others):
         mapper.add(frame)
     mapper.finish()
-    assert mapper.ledger.counts["keyframes"] == 2
+    assert mapper.stats.counts["keyframes"] == 2

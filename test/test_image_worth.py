@@ -8,8 +8,8 @@ from fakes import fake_models
 from scenes import quick_config, small_street
 
 from panogs_ros import InputError, Mapper
-from panogs_ros.sensing.image_worth import Worth, appraise
-from panogs_ros.splatting.visibility import sparse_depth
+from panogs_ros.mapping.image_quality import Worth, appraise
+from panogs_ros.voxels.visibility import sparse_depth
 
 
 def exposed(gain, pixels):
@@ -84,8 +84,8 @@ def test_a_useless_first_image_gives_the_map_that_no_first_image_gives(frames, c
     known, expected = mapper.finish(), mapper_of([replace(frames[0], images=()), *frames[1:5]]).finish()
     np.testing.assert_array_equal(known.cloud().labels, expected.cloud().labels)
     np.testing.assert_array_equal(*(each.contents.submaps[0].gaussians.colors for each in (known, expected)))
-    assert known.contents.albums[0].scans[0] == 1
-    assert mapper.ledger.dropped == {f"image: {flaw}": 1} and not mapper.ledger.faults
+    assert known.contents.images[0].scans[0] == 1
+    assert mapper.stats.dropped == {f"image: {flaw}": 1} and not mapper.stats.faults
 
 
 @pytest.mark.parametrize("case", ["black", "white"])
@@ -97,7 +97,7 @@ def test_a_run_with_only_useless_images_is_refused_with_the_cause(frames, case):
 def test_a_drive_at_dusk_is_labelled(frames):
     mapper, cloud = mapper_of(spoiled(frames, partial(exposed, 0.15), range(10))), mapper_of(frames).finish().cloud()
     assert (mapper.finish().label(cloud.points).labels == cloud.labels)[cloud.labels > 0].mean() > 0.9
-    assert not mapper.ledger.dropped and not mapper.ledger.faults
+    assert not mapper.stats.dropped and not mapper.stats.faults
 
 
 def test_a_good_view_wins_over_an_earlier_dim_one(frames):
@@ -109,22 +109,22 @@ def test_a_good_view_wins_over_an_earlier_dim_one(frames):
 
 
 def test_one_dim_image_among_good_ones_is_passed_over(frames):
-    good = mapper_of(frames, **{"mapping.keyframe_spacing": 20}).finish().contents.albums[0].scans
+    good = mapper_of(frames, **{"mapping.keyframe_spacing": 20}).finish().contents.images[0].scans
     dimmed = mapper_of(spoiled(frames, partial(exposed, 0.15), good[1:2]), **{"mapping.keyframe_spacing": 20})
-    assert dimmed.finish().contents.albums[0].scans[1] == good[1] + 1
+    assert dimmed.finish().contents.images[0].scans[1] == good[1] + 1
 
 
 def test_a_robot_that_stands_still_may_repeat_its_image(frames):
     images = [(replace(frames[0].images[0], stamp=frames[0].stamp + step * 10**9),) for step in range(6)]
     mapper = mapper_of(replace(frames[0], stamp=each[0].stamp, images=each) for each in images)
     mapper.finish()
-    assert mapper.ledger.counts["keyframes"] == 3 and not mapper.ledger.dropped and not mapper.ledger.faults
+    assert mapper.stats.counts["keyframes"] == 3 and not mapper.stats.dropped and not mapper.stats.faults
 
 
 def test_a_camera_that_freezes_between_keyframes_gives_no_more_keyframes(frames):
     mapper = mapper_of(spoiled(frames, lambda _: frames[2].images[0].pixels, range(2, 10)))
     mapper.finish()
-    assert mapper.ledger.counts["keyframes"] == 1 and mapper.ledger.dropped["image: frozen"] >= 3
+    assert mapper.stats.counts["keyframes"] == 1 and mapper.stats.dropped["image: frozen"] >= 3
 
 
 def test_the_colours_of_a_dim_first_image_are_replaced(frames):
@@ -139,10 +139,10 @@ def test_a_drive_that_is_mostly_blind_is_a_fault_that_names_the_cause(frames, fl
     spoil = USELESS[flaw][1] if flaw in USELESS else lambda _: frames[0].images[0].pixels
     mapper = mapper_of(spoiled(frames, spoil, range(1, 10)))
     mapper.finish()
-    assert f"The images of camera are {flaw}" in mapper.ledger.faults["images"]
+    assert f"The images of camera are {flaw}" in mapper.stats.faults["images"]
 
 
 def test_a_frozen_camera_is_noticed_in_a_drive_too_short_for_a_second_keyframe(frames):
     mapper = mapper_of(spoiled(frames[:4], lambda _: frames[0].images[0].pixels, range(4)))
     mapper.finish()
-    assert mapper.ledger.counts["keyframes"] == 1 and "frozen" in mapper.ledger.faults["images"]
+    assert mapper.stats.counts["keyframes"] == 1 and "frozen" in mapper.stats.faults["images"]

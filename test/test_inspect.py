@@ -30,8 +30,8 @@ from typer.testing import CliRunner
 
 from panogs_ros.cli import app
 from panogs_ros.config.loading import load_config
+from panogs_ros.core.geometry import invert, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, transform
 from panogs_ros.sources import open_source
 
 

@@ -11,12 +11,12 @@ from scenes import quick_config, small_street
 from scipy.spatial import cKDTree
 
 from panogs_ros import Mapper
-from panogs_ros.geometry import invert, separation, transform
-from panogs_ros.loops.route import Route
-from panogs_ros.mapping.checkpoint import set_down
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.store.records import spill
+from panogs_ros.core.geometry import invert, separation, transform
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.mapping.state import save_state
+from panogs_ros.odometry.corrected_path import CorrectedPath
+from panogs_ros.odometry.localiser import Odometry
+from panogs_ros.store.records import offload_to_temporary_file
 
 JUMPS = {"sideways": pose(at=(0, 0.9, 0)), "a turn": pose(yaw=4), "far": pose(yaw=120, at=(300, -40, 2))}
 SETTINGS = {"splatting.steps": 0, "splatting.final_passes": 0, "classes": "car, tree, road"}
@@ -38,7 +38,7 @@ def jumping(frames, jump, odom, when=range(6, 1000)):
 
 
 def smooth_path(frames):
-    odometry = Odometry(Ledger())
+    odometry = Odometry(RunStats())
     scans = [odometry.locate(frame) for frame in frames]
     np.testing.assert_allclose([s.world_from_sensor for s in scans], [f.world_from_sensor for f in frames], atol=1e-6)
     return np.array([scan.corrected(np.eye(4)).world_from_sensor for scan in scans])
@@ -101,7 +101,7 @@ def test_a_bags_images_are_placed_in_the_smooth_frame(tmp_path):
     ]
     pictures = rec.camera(times=np.arange(rec.SCANS) / 10 + 0.04)
     frames, _ = rec.read(tmp_path, rec.drive(rec.IMAGE, rec.INFO) + pictures + links)
-    odometry = Odometry(Ledger())
+    odometry = Odometry(RunStats())
     for number, frame in enumerate(frames):
         scan = odometry.locate(frame).corrected(np.eye(4))
         np.testing.assert_allclose(transform(scan.world_from_sensor, scan.points), rec.LANDMARKS, atol=2e-3)
@@ -116,15 +116,15 @@ def test_the_map_is_the_clean_one_in_the_final_frame(street, jump):
     assert len(known.cloud().points) == pytest.approx(len(clean.cloud().points), rel=0.001)
     distances, _ = cKDTree(known.cloud().points).query(transform(JUMPS[jump], clean.cloud().points))
     assert np.percentile(distances, 99) < 0.001
-    assert len(known.contents.cast.tracks.stamps) == len(clean.contents.cast.tracks.stamps)
+    assert len(known.contents.dynamic_objects.tracks.stamps) == len(clean.contents.dynamic_objects.tracks.stamps)
 
 
 def test_a_run_goes_on_from_a_checkpoint_after_a_jump(street):
     frames = [remounted(frame, world=pose(180)) for frame in jumping(street, JUMPS["sideways"], False, range(2, 12))]
     first = mapped(frames[:9], **{"motion.enabled": False})
-    contents, work = set_down(first.builder, first.vocabulary)
+    contents, work = save_state(first.builder, first.vocabulary)
     resumed = mapped([], **{"motion.enabled": False})
-    resumed.resume(contents, spill(work), frames[:9])
+    resumed.resume(contents, offload_to_temporary_file(work), frames[:9])
     for frame in frames[9:]:
         first.add(frame)
         resumed.add(frame)
@@ -143,7 +143,7 @@ def test_finished_submaps_move_with_a_correction():
 
 
 def test_a_correction_after_a_long_way_is_spread_and_leaves_the_old_map_where_it_was():
-    route = Route(np.zeros(3), reach=40)
+    route = CorrectedPath(np.zeros(3), reach=40)
     for row in range(400):
         route.add(row, pose(at=(row, 0, 0)))
         if row >= 200:

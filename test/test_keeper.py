@@ -10,10 +10,10 @@ import torch
 from fakes import FakeEncoder, FakeMasker, fake_models
 from scenes import quick_config, small_street
 
-from panogs_ros import PanopticMap
-from panogs_ros.nodes import keeper as keeping
-from panogs_ros.panoptic import models
-from panogs_ros.store import archive, panoptic_map
+from panogs_ros import PanopticMap, panoptic_map
+from panogs_ros.models import loading as models
+from panogs_ros.nodes import map_manager as keeping
+from panogs_ros.store import writing as archive
 from panogs_ros.store.folder import WriteError, holds_map
 from panogs_ros.store.reading import read_run
 
@@ -25,15 +25,15 @@ def node(monkeypatch, tmp_path):
     monkeypatch.setattr(keeping, "warm_up", Mock())
     monkeypatch.setattr(archive, "PERIOD", 0)
     monkeypatch.setattr(archive, "_IDLE", 0)
-    keeper = keeping.Keeper(quick_config(**{"node.output": str(tmp_path / "out")}), Mock(), Mock())
+    manager = keeping.Keeper(quick_config(**{"node.output": str(tmp_path / "out")}), Mock(), Mock())
     frames = iter(small_street(6))
 
     def drive(scans):
         for _ in range(scans):
-            keeper.session.offer(next(frames), Mock())
-        keeper.session.with_map(id)
-        keeper.session.tick()
-        keeper.session.with_map(id)
+            manager.session.offer(next(frames), Mock())
+        manager.session.with_map(id)
+        manager.session.tick()
+        manager.session.with_map(id)
 
     def on_disk():
         maps = {
@@ -41,27 +41,27 @@ def node(monkeypatch, tmp_path):
         }
         return {name: (len(known.trajectory.stamps), known.contents.finished) for name, known in maps.items()}
 
-    yield SimpleNamespace(keeper=keeper, drive=drive, on_disk=on_disk)
-    keeper.session.close()
+    yield SimpleNamespace(manager=manager, drive=drive, on_disk=on_disk)
+    manager.session.close()
 
 
 def test_checkpoints_never_replace_a_saved_map_and_go_at_a_clean_exit(node):
     node.drive(2)
     assert node.on_disk() == {"out": (2, False)}
-    node.keeper.save("", final=False)
+    node.manager.save("", final=False)
     node.drive(1)
     assert node.on_disk() == {"out": (2, True), "out_2": (3, False)}
-    node.keeper.close()
+    node.manager.close()
     assert node.on_disk() == {"out": (3, True)}
 
 
 def test_a_reset_discards_the_checkpoint_unless_that_is_what_was_loaded(node, tmp_path):
     node.drive(1)
-    node.keeper.reset()
+    node.manager.reset()
     assert node.on_disk() == {}
     node.drive(2)
-    node.keeper.load(str(tmp_path / "out"))
-    node.keeper.reset()
+    node.manager.load(str(tmp_path / "out"))
+    node.manager.reset()
     assert node.on_disk() == {"out": (2, False)}
 
 
@@ -69,32 +69,32 @@ def test_mapping_outlives_a_full_disk(node, monkeypatch):
     monkeypatch.setattr(archive.Archive, "_put", Mock(side_effect=WriteError))
     node.drive(1)
     node.drive(1)
-    session = node.keeper.session
+    session = node.manager.session
     assert (session.mapped, session.failure, node.on_disk()) == (2, "", {})
-    assert any("No checkpoint" in notice for notice in session.ledger.notices)
+    assert any("No checkpoint" in notice for notice in session.stats.notices)
 
 
 def test_a_loaded_map_goes_on_with_its_own_encoder(node, tmp_path, monkeypatch):
     node.drive(1)
-    node.keeper.save("", final=False)
+    node.manager.save("", final=False)
     its_own = Mock(wraps=FakeEncoder(), device="cpu", load=Mock())
     its_own.name = "fake"
     monkeypatch.setattr(FakeEncoder, "name", "newer")
     for module in models, panoptic_map:
-        monkeypatch.setattr(module, "Encoder", lambda *_: its_own)
-    node.keeper.load(str(tmp_path / "out"))
-    node.keeper.relabel("car, road")
-    assert node.keeper.session.map.encoder is its_own
-    assert read_run(node.keeper.save("", final=False))["settings"]["language"]["encoder"] == "fake"
-    node.keeper.reset()
+        monkeypatch.setattr(module, "PretrainedEncoder", lambda *_: its_own)
+    node.manager.load(str(tmp_path / "out"))
+    node.manager.relabel("car, road")
+    assert node.manager.session.map.encoder is its_own
+    assert read_run(node.manager.save("", final=False))["settings"]["language"]["encoder"] == "fake"
+    node.manager.reset()
     node.drive(1)
-    assert node.keeper.session.map.contents.facts.encoder == "newer"
+    assert node.manager.session.map.contents.metadata.encoder == "newer"
 
 
 def test_images_that_the_gpu_cannot_hold_are_dropped_and_the_map_goes_on(node, monkeypatch):
     monkeypatch.setattr(FakeMasker, "open", Mock(side_effect=torch.cuda.OutOfMemoryError))
     node.drive(3)
-    assert node.keeper.session.ledger.dropped["image: out of GPU memory"] and not node.keeper.session.failure
+    assert node.manager.session.stats.dropped["image: out of GPU memory"] and not node.manager.session.failure
     assert node.on_disk() == {"out": (3, False)}
 
 
@@ -102,7 +102,7 @@ def test_images_that_the_gpu_cannot_hold_are_dropped_and_the_map_goes_on(node, m
 def backlog(node, monkeypatch):
     """One scan is mapped and five wait. The builder is held up until the keeper asks for the map."""
     node.drive(1)
-    session, release = node.keeper.session, Event()
+    session, release = node.manager.session, Event()
     session._builder.post(release.wait)
     for frame in list(small_street(6))[1:]:
         session.offer(frame, Mock())
@@ -114,15 +114,15 @@ def backlog(node, monkeypatch):
 
 
 def test_closing_maps_the_waiting_scans_and_says_that_they_were_hurried(node, backlog, caplog):
-    node.keeper.close()
+    node.manager.close()
     assert node.on_disk() == {"out": (6, True)}
     assert "5 of 6 scans were hurried" in caplog.text
     assert "not in the map" not in caplog.text
 
 
 def test_scans_that_find_no_time_are_named_and_the_verdict_comes_last(node, backlog, caplog):
-    node.keeper.session.wind_down(0)
-    node.keeper.close()
+    node.manager.session.wind_down(0)
+    node.manager.close()
     assert node.on_disk() == {"out": (1, True)}
     losses, verdict = caplog.messages[-2:]
     assert losses == "5 of 6 scans are not in the map. Dropped: 5 (scan: no time left before shutdown)."
@@ -132,30 +132,30 @@ def test_scans_that_find_no_time_are_named_and_the_verdict_comes_last(node, back
 def test_mapping_goes_on_after_a_close_that_could_not_save(node, monkeypatch):
     node.drive(1)
     monkeypatch.setattr(keeping, "write_outputs", Mock(side_effect=OSError))
-    node.keeper.session.wind_down(0)
+    node.manager.session.wind_down(0)
     with pytest.raises(OSError):
-        node.keeper.close()
+        node.manager.close()
     node.drive(1)
-    assert (node.keeper.session.mapped, node.keeper.session.hurried) == (2, 0)
+    assert (node.manager.session.mapped, node.manager.session.hurried) == (2, 0)
 
 
 def test_a_fault_makes_the_verdict_bad_at_once_and_stays_with_the_saved_map(node, caplog):
-    assert node.keeper.verdict is None
+    assert node.manager.verdict is None
     node.drive(2)
-    assert node.keeper.verdict.level == "good"
-    node.keeper.session.ledger.fault("units", "The ranges are in millimetres.")
-    assert (node.keeper.verdict.level, node.keeper.verdict.causes) == ("bad", ["units"])
-    folder = node.keeper.save("", final=False)
+    assert node.manager.verdict.level == "good"
+    node.manager.session.stats.fault("units", "The ranges are in millimetres.")
+    assert (node.manager.verdict.level, node.manager.verdict.causes) == ("bad", ["units"])
+    folder = node.manager.save("", final=False)
     assert caplog.record_tuples[-1][1:] == (logging.ERROR, "The map is bad (units). The ranges are in millimetres.")
-    node.keeper.reset()
-    assert node.keeper.verdict is None
-    node.keeper.load(str(folder))
-    assert node.keeper.verdict.causes == ["units"]
+    node.manager.reset()
+    assert node.manager.verdict is None
+    node.manager.load(str(folder))
+    assert node.manager.verdict.causes == ["units"]
 
 
 def test_a_file_that_the_user_has_edited_costs_neither_the_file_nor_the_map(node, tmp_path):
     node.drive(1)
-    (edited := node.keeper.save("", final=False) / "instances.json").write_text("[1]")
+    (edited := node.manager.save("", final=False) / "instances.json").write_text("[1]")
     node.drive(1)
-    node.keeper.close()
+    node.manager.close()
     assert (edited.read_text(), node.on_disk()) == ("[1]", {"out": (1, True), "out_2": (2, True)})

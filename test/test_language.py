@@ -3,7 +3,7 @@ import pytest
 from scenes import VOXEL, grid_of, observation, sheet
 
 from panogs_ros.config.language import LanguageSettings
-from panogs_ros.groups import grouping, unit
+from panogs_ros.core.groups import grouping, unit
 from panogs_ros.language.distillation import distil
 from panogs_ros.language.fusion import fuse
 
@@ -30,8 +30,8 @@ def test_an_observation_follows_its_anchors_when_some_leave():
 @pytest.mark.parametrize("offset", [0, -5000])
 def test_the_field_gives_back_each_surface_s_feature(settings, offset):
     floor, wall = sheet((0, 0, 0), (6, 0, 0), (0, 4, 0)), sheet((0, 5, 0.5), (6, 0, 0), (0, 0, 2))
-    shelf = sheet((1, 1, 1), (1, 0, 0), (0, 1, 0))
-    points = grid_of(np.r_[floor, wall, shelf]).anchors.points
+    submap_index = sheet((1, 1, 1), (1, 0, 0), (0, 1, 0))
+    points = grid_of(np.r_[floor, wall, submap_index]).anchors.points
     truth = np.select([points[:, 1] > 4.5, points[:, 2] > 0.5], [1, 2])
     fused = fuse([observation(truth, FEATURES)], len(points), components=8)
     field = distil(points + offset, fused, VOXEL, LanguageSettings(**settings))

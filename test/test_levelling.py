@@ -8,21 +8,21 @@ import numpy as np
 import pytest
 import recordings as rec
 from fakes import fake_models
-from mountings import DEPTH, DEPTH_RAYS, OFFICE, cast, looking, pose, remounted, tilt
+from mountings import DEPTH, DEPTH_RAYS, OFFICE, dynamic_objects, looking, pose, remounted, tilt
 from scenes import Replayed, quick_config, small_street
 from scipy.spatial.transform import Rotation
 from shared_data import SHARED, needs_shared
 
 from panogs_ros import Mapper, PanopticMap, open_source, pipeline
-from panogs_ros.geometry import invert, rigid, separation, transform
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.frame import Scan, Up
+from panogs_ros.core.geometry import invert, rigid, separation, transform
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.ingest.transform_tree import TransformTree
 from panogs_ros.nodes.frames import LEAF, MapFrame, robot_frames
 from panogs_ros.nodes.localization import Localizer
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.frame import Scan, Up
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.levelling import LevelCheck
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.sensing.transform_tree import TransformTree
+from panogs_ros.odometry.levelling import LevelCheck
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.simulation import Lidar
 
 MOUNTS = {"upside down": pose(180), "pitched": pose(0, 25), "on its side": pose(90), "askew": pose(40, 130, 20)}
@@ -32,7 +32,7 @@ SETTINGS = {"splatting.steps": 0, "splatting.final_passes": 0, "classes": "car, 
 
 
 def located(frame, **options):
-    return Odometry(Ledger(), **options).locate(frame).world_from_sensor
+    return Odometry(RunStats(), **options).locate(frame).world_from_sensor
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_real_streets_are_levelled_and_level_ones_are_left_alone(sequence):
 def test_odometry_finds_the_same_path_and_describes_the_real_sensor(street, mount):
     paths = []
     for turn in (np.eye(4), MOUNTS[mount]):
-        odometry = Odometry(Ledger())
+        odometry = Odometry(RunStats())
         scans = [odometry.locate(remounted(frame, turn)) for frame in street]
         paths.append((scans[-1].world_from_sensor @ invert(turn), scans[-1].world_from_cameras[0]))
     np.testing.assert_allclose(paths[1], paths[0], atol=1e-3)
@@ -70,12 +70,12 @@ def test_odometry_finds_the_same_path_and_describes_the_real_sensor(street, moun
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_poses_whose_z_is_not_up_are_levelled_about_the_first_scan(street, world):
-    odometry = Odometry(ledger := Ledger())
+    odometry = Odometry(stats := RunStats())
     first, *_, last = (odometry.locate(remounted(frame, world=WORLDS[world])).world_from_sensor for frame in street)
     assert np.linalg.norm(first[:3, 3]) < 1e-9
     assert tilt(last, street[-1].world_from_sensor) < 0.5
     np.testing.assert_allclose(last[:3, 3], street[-1].world_from_sensor[:3, 3] - (0, 0, 1.7), atol=0.03)
-    assert "levelled" in ledger.notices[0]
+    assert "levelled" in stats.notices[0]
     kept = remounted(street[0], world=WORLDS[world])
     np.testing.assert_array_equal(located(kept, up="poses"), kept.world_from_sensor)
 
@@ -133,10 +133,10 @@ def test_a_start_that_misleads_is_a_fault_that_names_the_setting_that_mends_it()
     frames = [looking(OFFICE[:1] if not n else OFFICE, at, seconds=n) for n, at in enumerate(poses)]
     start = located(remounted(frames[0]))
     assert tilt(start, poses[0]) > 45  # A bare corner looks the same from a camera that lies on its side.
-    check = LevelCheck(ledger := Ledger())
+    check = LevelCheck(stats := RunStats())
     for frame in frames:
         check.add(Scan(remounted(frame), start @ invert(poses[0]) @ frame.world_from_sensor, frame.points, ()))
-    assert "input.up=y" in ledger.faults["levelling"]
+    assert "input.up=y" in stats.faults["levelling"]
     assert tilt(located(remounted(frames[0]), up="y"), poses[0]) < 1
 
 
@@ -146,7 +146,7 @@ def test_a_folder_of_depth_images_is_levelled(world, roll, tmp_path):
     name, world = world, WORLDS.get(world, np.eye(4))
     poses = [pose(roll, 25, 30 * number, (0, 0, 1.4)) for number in range(12)]
     for number, held in enumerate(poses):
-        depth = cast(OFFICE, DEPTH_RAYS, held).reshape(DEPTH.height, DEPTH.width)
+        depth = dynamic_objects(OFFICE, DEPTH_RAYS, held).reshape(DEPTH.height, DEPTH.width)
         cv2.imwrite(str(tmp_path / f"{number}.png"), np.rint(1000 * depth).astype(np.uint16))
         cv2.imwrite(str(tmp_path / f"{number}.jpg"), np.zeros((*depth.shape, 3), np.uint8))
         np.savetxt(tmp_path / f"{number}.txt", world @ held @ OPTICAL_FROM_SENSOR.T)
@@ -263,7 +263,7 @@ def test_a_level_guess_places_a_sensor_that_is_upside_down(outputs):
 def test_a_levelled_map_is_not_published_in_a_map_frame_with_z_down(street):
     frame, tree, published = remounted(street[0], world=pose(180)), TransformTree(), MapFrame("map")
     tree.add("map", "lidar", frame.world_from_sensor, frame.stamp)
-    scan = Odometry(Ledger()).locate(frame)
+    scan = Odometry(RunStats()).locate(frame)
     (link,) = published.links(scan, robot_frames(tree, "lidar", np.eye(4), "map", "map", frame.stamp))
     assert (published.name, link.parent, link.child) == (LEAF, "map", LEAF)
     np.testing.assert_allclose(link.parent_from_child @ scan.world_from_sensor, frame.world_from_sensor, atol=1e-9)

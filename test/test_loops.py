@@ -9,13 +9,13 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from panogs_ros import Mapper, PanopticMap
-from panogs_ros.geometry import invert, rigid, separation, transform
-from panogs_ros.loops.matching import match
-from panogs_ros.loops.route import Route
-from panogs_ros.mapping.checkpoint import set_down
+from panogs_ros.core.geometry import invert, rigid, separation, transform
+from panogs_ros.mapping.state import save_state
 from panogs_ros.motion import Tracks
+from panogs_ros.odometry.corrected_path import CorrectedPath
+from panogs_ros.odometry.loop_matching import match
 from panogs_ros.simulation import Circuit, Lidar, Street, drifting, mount
-from panogs_ros.store.records import spill
+from panogs_ros.store.records import offload_to_temporary_file
 
 LIDAR = Lidar(16, 500, (-0.3, 0.3))
 SETTINGS = {"mapping.lidar_range": 35, "mapping.lidar_voxel": 0.3, "motion.enabled": False, "classes": "tree, road"}
@@ -53,7 +53,7 @@ def test_a_street_that_repeats_itself_gives_no_match(period):
 
 def test_the_path_and_the_movers_take_their_share_of_a_correction():
     origin = np.array([456_789.0, 5_432_100.0, 120.0])
-    route = Route(origin, reach=40)
+    route = CorrectedPath(origin, reach=40)
     for row in range(101):
         route.add(row, rigid(translation=origin + np.array([row, 0, 0])))
         route.advance(row)
@@ -159,12 +159,12 @@ def test_anchored_poses_are_never_corrected(frames):
 
 def test_a_checkpoint_keeps_the_graph_as_it_was(closed):
     mapper, known, drifted = closed
-    contents, work = set_down(mapper.builder, known.vocabulary)
+    contents, work = save_state(mapper.builder, known.vocabulary)
     resumed = mapped([])
-    resumed.resume(contents, spill(work), drifted)
+    resumed.resume(contents, offload_to_temporary_file(work), drifted)
     ours, theirs = resumed.builder, mapper.builder
     assert ours.route.graph.loops == theirs.route.graph.loops != []
-    assert [entry.node for entry in ours.atlas.shelf] == [entry.node for entry in theirs.atlas.shelf]
+    assert [entry.node for entry in ours.atlas.submap_index] == [entry.node for entry in theirs.atlas.submap_index]
     np.testing.assert_array_equal(ours.route.graph.distances(0), theirs.route.graph.distances(0))
     np.testing.assert_array_equal(ours.route.trajectory().poses, known.trajectory.poses)
     np.testing.assert_array_equal(resumed.odometry.correction, mapper.odometry.correction)
@@ -173,7 +173,7 @@ def test_a_checkpoint_keeps_the_graph_as_it_was(closed):
 @pytest.mark.parametrize("false_first", [True, False])
 def test_a_false_loop_is_outvoted(false_first):
     """The robot drives three laps of a circle with exact odometry, and one match is 4 m off."""
-    route = Route(np.zeros(3), reach=40)
+    route = CorrectedPath(np.zeros(3), reach=40)
     for row in range(91):
         route.add(row, turn(2 * np.pi * row / 30, (0, 0, 0)) @ turn(np.pi / 2, (50, 0, 0)))
         route.advance(row, always=True)
@@ -190,7 +190,7 @@ def test_a_false_loop_is_outvoted(false_first):
 @pytest.mark.parametrize("loops", [[(0, 16)], [(0, 16), (1, 17)]], ids=["one", "two"])
 def test_true_loops_hold_against_the_worst_drift(loops):
     """Odometry is 19 degrees off after one short lap, which is as far as the search reaches."""
-    route, odometry = Route(np.zeros(3), reach=40), np.eye(4)
+    route, odometry = CorrectedPath(np.zeros(3), reach=40), np.eye(4)
     step = turn(2 * np.pi / 16, (10, 0, 0))
     for row in range(18):
         route.add(row, odometry)

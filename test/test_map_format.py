@@ -19,7 +19,7 @@ from safetensors.numpy import load_file, save_file
 
 from panogs_ros import InputError, PanopticMap
 from panogs_ros.store import pages, reading
-from panogs_ros.store.archive import Archive
+from panogs_ros.store.writing import MapWriter
 
 STORED = sorted(Path(__file__).with_name("maps").iterdir())
 
@@ -56,7 +56,7 @@ def test_a_map_of_each_format_opens_whole(stored, tmp_path):
     assert [one | {"score": 0} for one in now] == [one | {"score": 0} for one in then] != []
     np.testing.assert_array_equal(*(np.loadtxt(folder / "trajectory.tum") for folder in (stored, tmp_path)))
     again = load(tmp_path)
-    assert len(again.contents.submaps) > 1 and len(again.contents.cast.tracks) > 20
+    assert len(again.contents.submaps) > 1 and len(again.contents.dynamic_objects.tracks) > 20
     np.testing.assert_array_equal(again.cloud().labels, load(stored).cloud().labels)
 
 
@@ -122,9 +122,9 @@ def test_a_newer_map_is_refused(current):
 
 
 def test_a_map_of_many_submaps_needs_no_open_files_and_leaves_memory(current, tmp_path, monkeypatch):
-    known, archive = load(current), Archive(tmp_path / "many")
+    known, archive = load(current), MapWriter(tmp_path / "many")
     first = known.contents.submaps[-1]
-    submaps = tuple(archive.shelve(replace(first, evidence=first.evidence * (1 + n))) for n in range(40))
+    submaps = tuple(archive.offload(replace(first, evidence=first.evidence * (1 + n))) for n in range(40))
     archive.save(replace(known.contents, submaps=submaps), ())
     del submaps
     monkeypatch.setattr(pages, "_RESIDENT", 0)

@@ -12,9 +12,9 @@ from scenes import quick_config, small_street
 from scipy.spatial import cKDTree
 
 from panogs_ros import InputError, Mapper, PanopticMap
-from panogs_ros.geometry import rigid, transform
+from panogs_ros.core.frame import UnreadableImageError
+from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.mapping import atlas
-from panogs_ros.sensing.frame import UnreadableImageError
 
 NO_FITTING = {"splatting.steps": 0, "splatting.final_passes": 0}
 
@@ -77,7 +77,7 @@ def test_the_real_models_take_little_grass_for_road_seen_or_not():
 
 def test_a_render_looks_like_the_image(street_output):
     known = PanopticMap.load(street_output, fake_models().encoder)
-    photo = known.albums[0][0]
+    photo = known.images[0][0]
     colours, _, alpha = known.draw(photo.camera, known.trajectory.poses[photo.scan] @ photo.sensor_from_camera)
     assert (alpha > 0.9).mean() > 0.3
     assert np.median(abs(colours - photo.pixels / 255)[alpha > 0.9]) < 0.06
@@ -102,7 +102,7 @@ def test_a_long_run_is_split_in_submaps_and_a_revisit_doubles_nothing(frames):
     assert len(outward.contents.submaps) > 2
     for step, frame in enumerate(reversed(frames)):
         mapper.add(replace(frame, stamp=frames[-1].stamp + (step + 1) * 10**8, point_times=None))
-    back, voxel = mapper.finish(), outward.contents.facts.voxel
+    back, voxel = mapper.finish(), outward.contents.metadata.voxel
     cells = np.floor(np.concatenate([submap.anchors.points for submap in back.contents.submaps]) / voxel)
     assert len(np.unique(cells, axis=0)) > 0.98 * len(cells)
     cloud = outward.cloud()
@@ -113,7 +113,7 @@ def test_a_sensor_that_stays_has_its_views_summed_up(frames, monkeypatch):
     monkeypatch.setattr(atlas, "_MAX_OBSERVATIONS", 1)
     mapper = mapper_of(frames[:14], **{"mapping.novelty": 0})
     assert len(mapper.finish().contents.submaps) == 1
-    assert len(mapper.builder.atlas.active.observations) <= 2 < mapper.ledger.counts["images seen by the models"]
+    assert len(mapper.builder.atlas.active.observations) <= 2 < mapper.stats.counts["images seen by the models"]
 
 
 def test_mapping_goes_on_from_a_stored_map(street_output, frames):
@@ -188,7 +188,7 @@ def test_a_bad_image_is_skipped_and_counted(frames):
     broken = replace(frames[0], images=(replace(frames[0].images[0], decode=fail),))
     mapper = mapper_of([broken, *frames[1:3]])
     assert mapper.finish().cloud().labels.any()
-    assert mapper.ledger.dropped == {"image: unreadable": 1}
+    assert mapper.stats.dropped == {"image: unreadable": 1}
 
 
 def test_a_run_that_maps_or_labels_nothing_fails(frames):
@@ -217,7 +217,7 @@ def test_a_mapper_is_freed_without_the_collector(frames):
     try:
         (mapper := mapper_of(frames[:2])).finish()
         builder = mapper.builder
-        parts = [weakref.ref(part) for part in (mapper, builder, builder.observer, builder.atlas.active.splats)]
+        parts = [weakref.ref(part) for part in (mapper, builder, builder.view_selector, builder.atlas.active.splats)]
         del mapper, builder
         assert [part() for part in parts] == [None] * 4
     finally:

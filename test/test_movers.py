@@ -6,10 +6,10 @@ from shared_data import SHARED, needs_shared
 from yard import VLP16, Yard, actor, car, in_world, numbers_on, record, sift
 
 from panogs_ros.config.motion import MotionSettings
-from panogs_ros.geometry import invert, rigid, transform
-from panogs_ros.motion import BODY, Movers, mover_mask
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.sensing.rays import pixel_rays
+from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.ingest.rays import pixel_rays
+from panogs_ros.motion import BODY, MoverTracker, mover_mask
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.simulation import Lidar, Street, mount
 from panogs_ros.simulation.parts import Shape, part
 from panogs_ros.simulation.tracing import sense
@@ -36,22 +36,22 @@ def one_track(numbers, share=0.9):
 @pytest.mark.parametrize("lidar", [Lidar(), Lidar(16, 1800, (-0.262, 0.262), 0.02)], ids=["32 beams", "16 beams"])
 def test_the_streets_walker_is_tracked_and_nothing_that_stands(lidar):
     scans, truths = record(Street(30, mounts=[], lidar=lidar))
-    sifted, tracks = sift(scans)
+    segmented, tracks = sift(scans)
     walker = np.bincount(np.concatenate([truth.instances[truth.moving] for truth in truths])).argmax()
-    rows = tracks[tracks.numbers == one_track(numbers_on(walker, sifted, truths), 0.85)]
+    rows = tracks[tracks.numbers == one_track(numbers_on(walker, segmented, truths), 0.85)]
     assert rows.moving.all()
     assert np.abs(np.median(rows.velocities, axis=0) - (-1.3, 0, 0)).max() < 0.15
-    assert not any(one.tracks[~truth.moving].any() for one, truth in zip(sifted, truths, strict=True))
+    assert not any(one.tracks[~truth.moving].any() for one, truth in zip(segmented, truths, strict=True))
 
 
 def test_a_car_is_taken_whole_without_the_road(passing):
-    sifted, tracks = sift(passing[0])
-    one_track(numbers_on(1, sifted, passing[1]), 0.97)
-    assert np.count_nonzero(numbers_on(0, sifted, passing[1])) < 10
+    segmented, tracks = sift(passing[0])
+    one_track(numbers_on(1, segmented, passing[1]), 0.97)
+    assert np.count_nonzero(numbers_on(0, segmented, passing[1])) < 10
     assert len(tracks) == 20
     assert np.abs(tracks.velocities - (8, 0, 0)).max() < 0.6
     assert np.abs(np.median(tracks.sizes, axis=0) - (4.5, 1.9, 1.5)).max() < 0.5
-    assert tracks.counts.tolist() == [np.count_nonzero(one.tracks) for one in sifted]
+    assert tracks.counts.tolist() == [np.count_nonzero(one.tracks) for one in segmented]
 
 
 @pytest.mark.parametrize(
@@ -71,25 +71,25 @@ def test_hard_ways_to_move(mover, speed):
 
 def test_a_car_that_waits_keeps_its_track_until_it_has_parked():
     scans, truths = record(Yard(8, car(1, (-1, 1, 1.5, 6, 6.5, 8), [(x, 6) for x in (-12, -3, -2, -2, -1, 5)])))
-    sifted, tracks = sift(scans)
-    one_track(numbers_on(1, sifted, truths), 0.97)
+    segmented, tracks = sift(scans)
+    one_track(numbers_on(1, segmented, truths), 0.97)
     assert tracks.moving[:12].all() and not tracks.moving[22:55].any() and tracks.moving[65:].all()
     assert not numbers_on(1, sift(scans[:55], max_wait=2)[0][50:], truths[50:55]).any()
 
 
 def test_hindsight_finds_a_car_before_it_pulled_away():
     scans, truths = record(Yard(6, car(1, (4, 4.5, 6), [(0, 6), (1, 6), (7, 6)])))
-    sifted, tracks = sift(scans)
-    assert not sifted[5].tracks.any()
-    number = one_track(numbers_on(1, sifted[45:], truths[45:]))
+    segmented, tracks = sift(scans)
+    assert not segmented[5].tracks.any()
+    number = one_track(numbers_on(1, segmented[45:], truths[45:]))
     for index, moved in ((5, False), (30, False), (50, True)):
         numbers, moving = tracks.at(scans[index].frame.stamp, in_world(scans[index]))
         on_car = truths[index].instances == 1
         assert one_track(numbers[on_car]) == number
         assert moving.any() == moved and np.count_nonzero(numbers[~on_car]) < 10
     parked = in_world(scans[5])[truths[5].instances == 1].astype(np.float32)
-    assert not sifted[30].sees_through(parked, np.eye(4)).any()
-    assert sifted[-1].sees_through(parked, np.eye(4)).mean() > 0.7
+    assert not segmented[30].sees_through(parked, np.eye(4)).any()
+    assert segmented[-1].sees_through(parked, np.eye(4)).mean() > 0.7
 
 
 def test_a_walker_who_brushes_past_a_hedge_and_a_pole_leaves_them_static():
@@ -98,24 +98,24 @@ def test_a_walker_who_brushes_past_a_hedge_and_a_pole_leaves_them_static():
         part("pole", (3, 4.5, 1.5), (0.15, 0.15, 3), instance=2),
     )
     scans, truths = record(Yard(7, actor(1, (-1, 8), [(-5.5, 5), (6.2, 5)]), fixed=fixed))
-    sifted, _ = sift(scans)
-    one_track(numbers_on(1, sifted, truths))
-    assert np.mean(numbers_on(2, sifted, truths) != 0) < 0.03
-    assert not numbers_on(2, sifted[-5:], truths[-5:]).any()
+    segmented, _ = sift(scans)
+    one_track(numbers_on(1, segmented, truths))
+    assert np.mean(numbers_on(2, segmented, truths) != 0) < 0.03
+    assert not numbers_on(2, segmented[-5:], truths[-5:]).any()
 
 
 def test_walkers_who_cross_or_pass_behind_something_keep_their_numbers():
     first, second = actor(1, (-1, 6), [(-4, 7), (5.1, 7)]), actor(2, (-1, 6), [(4, 7.8), (-5.1, 7.8)])
     scans, truths = record(Yard(5.5, first, second, fixed=[part("building", (1.5, 5, 1.5), (1.2, 0.2, 3))]))
-    sifted, _ = sift(scans)
-    assert one_track(numbers_on(1, sifted, truths)) != one_track(numbers_on(2, sifted, truths))
+    segmented, _ = sift(scans)
+    assert one_track(numbers_on(1, segmented, truths)) != one_track(numbers_on(2, segmented, truths))
 
 
 def test_two_who_walk_together_and_then_part_become_two_tracks():
     left, right = actor(1, (-1, 2, 5), [(-5, 6), (-1, 6), (3, 6)]), actor(2, (-1, 2, 5), [(-5, 5.3), (-1, 5.3), (1, 2)])
     scans, truths = record(Yard(5, left, right))
-    sifted, truths = sift(scans)[0][38:], truths[38:]
-    assert one_track(numbers_on(1, sifted, truths)) != one_track(numbers_on(2, sifted, truths))
+    segmented, truths = sift(scans)[0][38:], truths[38:]
+    assert one_track(numbers_on(1, segmented, truths)) != one_track(numbers_on(2, segmented, truths))
 
 
 def test_the_robots_body_and_a_companion_stay_out_but_not_the_floor_or_a_wall_alongside():
@@ -127,13 +127,13 @@ def test_the_robots_body_and_a_companion_stay_out_but_not_the_floor_or_a_wall_al
     scans, truths = record(
         Yard(4, mast, arm, companion, speed=1, height=0.7, lidar=VLP16, fixed=[wall], mounts=[mount()])
     )
-    sifted, tracks = sift(scans)
-    assert np.mean(numbers_on(1, sifted[10:], truths[10:]) == BODY) > 0.98
-    assert np.mean(numbers_on(2, sifted, truths) == 0) < 0.02
-    one_track(numbers_on(2, sifted[10:], truths[10:]))
-    assert np.mean(numbers_on(0, sifted, truths) != 0) < 0.002
+    segmented, tracks = sift(scans)
+    assert np.mean(numbers_on(1, segmented[10:], truths[10:]) == BODY) > 0.98
+    assert np.mean(numbers_on(2, segmented, truths) == 0) < 0.02
+    one_track(numbers_on(2, segmented[10:], truths[10:]))
+    assert np.mean(numbers_on(0, segmented, truths) != 0) < 0.002
     assert (tracks.centres[:, 1] > 1).all()  # the body is no obstacle
-    mask = mover_mask(sifted[30], 0)
+    mask = mover_mask(segmented[30], 0)
     assert mask[200, 420] and not mask[:, :250].any()
 
 
@@ -156,7 +156,7 @@ def test_one_poor_pose_starts_no_track():
 
 
 def test_scans_come_back_in_order_after_the_delay_and_a_flush_ends_nothing(passing):
-    scans, movers = passing[0], Movers(MotionSettings())
+    scans, movers = passing[0], MoverTracker(MotionSettings())
     given = [movers.push(scan) for scan in scans[:10]]
     assert [len(batch) for batch in given] == [0] * 5 + [1] * 5
     early, before = movers.tracks(), movers.tracks().centres.copy()
@@ -167,14 +167,14 @@ def test_scans_come_back_in_order_after_the_delay_and_a_flush_ends_nothing(passi
 
 
 def test_numbers_go_on_from_an_earlier_map(passing):
-    movers = Movers(MotionSettings(), sift(passing[0][:8])[1])
+    movers = MoverTracker(MotionSettings(), sift(passing[0][:8])[1])
     for scan in passing[0][8:]:
         movers.push(scan)
     assert movers.tracks().latest().numbers.tolist() == [1, 2]
 
 
 def test_switched_off_nothing_waits_and_nothing_moves(passing):
-    (one,) = Movers(MotionSettings(enabled=False)).push(passing[0][0])
+    (one,) = MoverTracker(MotionSettings(enabled=False)).push(passing[0][0])
     assert not one.tracks.any() and not one.sees_through(np.float32([[3, 0, 1]]), np.eye(4)).any()
 
 
@@ -221,9 +221,9 @@ def test_the_mask_covers_a_mover_and_little_else(start):
 def test_semantickitti(sequence):
     folder = SHARED / "data/semantickitti/sequences" / sequence
     source = open_source(folder)
-    sifted, _ = sift(map(Odometry(source.ledger).locate, source))
+    segmented, _ = sift(map(Odometry(source.stats).locate, source))
     counts = np.zeros(4)
-    for one in sifted:
+    for one in segmented:
         labels, image = (
             np.fromfile(folder / f"labels/{one.scan.frame.name}.label", "u4") & 0xFFFF,
             one.scan.frame.images[0],
@@ -232,6 +232,6 @@ def test_semantickitti(sequence):
         counts += np.bincount((2 * (labels >= 252) + (one.tracks > 0))[in_view & (labels > 1)], minlength=4)
     static, false, missed, found = counts
     assert found / (found + false + missed) > 0.8 and false / static < 0.002
-    first = sifted[0].scan
+    first = segmented[0].scan
     still = first.points[np.isin(np.fromfile(folder / "labels/000000.label", "u4") & 0xFFFF, range(10, 100))]
-    assert sifted[-1].sees_through(still, first.world_from_sensor).mean() < 0.005
+    assert segmented[-1].sees_through(still, first.world_from_sensor).mean() < 0.005

@@ -10,10 +10,10 @@ from random_models import WORDS, save_with_tokenizer, shaken
 from torch.nn.functional import cosine_similarity, linear, normalize
 
 from panogs_ros import InputError
-from panogs_ros.networks.checkpoint import locate
-from panogs_ros.networks.int8 import Int8Linear, has_int8
-from panogs_ros.networks.siglip import TextTower, VisionTower
-from panogs_ros.panoptic.masker import Masker
+from panogs_ros.models.checkpoint import locate
+from panogs_ros.models.int8 import Int8Linear, has_int8
+from panogs_ros.models.sam import SamMasker
+from panogs_ros.models.siglip import TextTower, VisionTower
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (64, 128, 3), np.uint8)
 
@@ -68,7 +68,7 @@ def test_the_masker_equals_its_twin(tmp_path, int8, cosine):
     points = torch.rand(3, 2)
     features = twin.get_image_embeddings(image.permute(2, 0, 1)[None])
     expected = twin(image_embeddings=features, input_points=1024 * points[None, :, None])
-    logits, quality = Masker(str(tmp_path), int8=int8).open(PIXELS, 90)(points.numpy())
+    logits, quality = SamMasker(str(tmp_path), int8=int8).open(PIXELS, 90)(points.numpy())
     assert alike(logits.flatten(2), expected.pred_masks[0].flatten(2)) > cosine
     torch.testing.assert_close(quality, expected.iou_scores[0], atol=0.03, rtol=0)
 
@@ -85,14 +85,14 @@ def test_eight_bits_keep_a_product(width):
 
 def test_a_model_that_is_damaged_or_of_another_kind_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"has no config\.json"):
-        Masker(str(tmp_path))
+        SamMasker(str(tmp_path))
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
     (tmp_path / "model.safetensors").write_bytes(b"cut off")
     with pytest.raises(InputError, match="damaged"):
-        Masker(str(tmp_path))
+        SamMasker(str(tmp_path))
     (tmp_path / "model.safetensors").write_bytes((2).to_bytes(8, "little") + b"{}")
     with pytest.raises(InputError, match="of type bert"):
-        Masker(str(tmp_path))
+        SamMasker(str(tmp_path))
 
 
 def test_a_model_that_cannot_be_downloaded_is_named(monkeypatch):
@@ -101,4 +101,4 @@ def test_a_model_that_cannot_be_downloaded_is_named(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
     with pytest.raises(InputError, match="Cannot load the model 'some/model'"):
-        Masker("some/model")
+        SamMasker("some/model")

@@ -13,16 +13,16 @@ from fakes import FakeEncoder, fake_models
 from scenes import Replayed, quick_config, sheet, small_street
 
 from panogs_ros import Mapper, PanopticMap, pipeline
-from panogs_ros.geometry import invert, rigid, transform
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.frame import Frame, Image
+from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.core.upright import Turn
 from panogs_ros.motion import Tracks
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.frame import Frame, Image
-from panogs_ros.sensing.upright import Turn
-from panogs_ros.store import archive
+from panogs_ros.store import writing as archive
 from panogs_ros.store.reading import read_run
+from panogs_ros.viewer.camera_path import along
 from panogs_ros.viewer.portraits import Gallery
-from panogs_ros.viewer.shots import along
 
 CAMERA = Camera("front", 320, 240, 200, 200, 159.5, 119.5)
 PERSON, HEDGE = ((7, -0.3, -1.2), 0.6, 1.7), ((7, 2.5, -1.2), 2.5, 1.7)  # the lower right corner, width and height
@@ -92,7 +92,7 @@ def test_a_standing_person_is_blurred_whatever_the_vocabulary(tmp_path, classes)
 def test_a_snapshot_is_saved_blurred_and_its_checkpoint_has_no_picture(tmp_path):
     """These are the calls of the node."""
     checkpoints = archive.Archive(tmp_path / "live")
-    mapper = Mapper(quick_config(), models=fake_models(), shelve=checkpoints.shelve, live=True)
+    mapper = Mapper(quick_config(), models=fake_models(), offload=checkpoints.offload, live=True)
     mapper.add(square_frame(0))
     checkpoints.checkpoint((known := mapper.snapshot()).contents)
     assert stored_pictures(tmp_path) == []
@@ -108,9 +108,13 @@ def test_a_small_mover_is_blurred_even_before_its_track_starts(tmp_path, monkeyp
     assert stripes(Gallery(known)[0].pixels, PERSON) > 30
     row = 1, round(seen_after * 1e9), (7, -2 * seen_after, -0.35), (length, 0.5, 1.7), np.pi / 2, (0, -2, 0), 99, 1, 0
     tracks = Tracks(*(np.array([value], column.dtype) for value, column in zip(row, Tracks().columns(), strict=True)))
-    cast = known.contents.cast
-    doubled = {name: np.repeat(getattr(cast, name)[:1], 2, axis=0) for name in ("features", "evidence", "ids")}
-    moved = PanopticMap(replace(known.contents, cast=replace(cast, tracks=tracks, **doubled)), known.encoder)
+    dynamic_objects = known.contents.dynamic_objects
+    doubled = {
+        name: np.repeat(getattr(dynamic_objects, name)[:1], 2, axis=0) for name in ("features", "evidence", "ids")
+    }
+    moved = PanopticMap(
+        replace(known.contents, dynamic_objects=replace(dynamic_objects, tracks=tracks, **doubled)), known.encoder
+    )
     assert (stripes(Gallery(moved)[0].pixels, PERSON) < 3) == blurred
 
 
@@ -127,17 +131,17 @@ def test_relabel_blurs_the_photos_of_a_map_that_had_them_sharp(tmp_path, monkeyp
 def test_a_checkpoint_has_no_picture_and_resuming_takes_them_again(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "PERIOD", 0)
     monkeypatch.setattr(archive, "_IDLE", 0)
-    monkeypatch.setattr("panogs_ros.mapping.photographer._ALBUM", 2)
+    monkeypatch.setattr("panogs_ros.mapping.image_recorder._ALBUM", 2)
     frames = [replace(one, images=(on_its_side(one.images[0]),)) for one in small_street(12, image_size=(96, 64))]
     unbroken = run(tmp_path / "unbroken", frames)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Mapper, "finish", Mock(side_effect=KeyboardInterrupt))
         run(tmp_path / "cut", frames)
     cut = PanopticMap.load(tmp_path / "cut", FakeEncoder())
-    assert sum(map(len, cut.contents.albums)) >= 2 and stored_pictures(tmp_path / "cut") == []
+    assert sum(map(len, cut.contents.images)) >= 2 and stored_pictures(tmp_path / "cut") == []
     resumed = Gallery(run(tmp_path / "cut", frames, resume=True))
     ours = {photo.scan: photo.pixels for photo in map(resumed.__getitem__, range(len(resumed)))}
-    for photo in (photo for album in unbroken.albums for photo in album):
+    for photo in (photo for album in unbroken.images for photo in album):
         np.testing.assert_array_equal(ours[photo.scan], photo.pixels)
 
 

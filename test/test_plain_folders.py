@@ -15,12 +15,12 @@ from recordings import CAMERA, CAMERA_FROM_LIDAR, assert_same_map, opened, pictu
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.pose_files import write_tum
 from panogs_ros.inspection import inspect
-from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.pose_files import write_tum
 
 TIMES = np.arange(6) / 10
 RIG = [CameraCalibration("", Lens(CAMERA), CAMERA_FROM_LIDAR)]
@@ -103,7 +103,7 @@ def test_a_damaged_file_costs_one_frame_and_a_missing_calibration_is_asked_for(t
     (write_folder(tmp_path) / "scans/2.pcd").write_bytes(b"cut")
     source = opened(tmp_path)
     assert [frame.name for frame in source] == list("01345")
-    assert source.ledger.dropped == {"scan: corrupt message": 1}
+    assert source.stats.dropped == {"scan: corrupt message": 1}
     (tmp_path / "calibration.yaml").unlink()
     with pytest.raises(InputError, match=r"(?s)input\.calibration=FILE.*intrinsics.*camera_from_lidar"):
         opened(tmp_path)
@@ -172,5 +172,5 @@ def test_the_times_of_a_thinned_folder_are_its_own_or_said_to_be_assumed(tmp_pat
     np.savetxt(tmp_path / "times.txt", [0, 1, 2])
     assert [frame.stamp for frame in opened(tmp_path)] == [0, 10**9, 2 * 10**9]
     (tmp_path / "times.txt").unlink()
-    assert opened(tmp_path).ledger.chosen["times"].startswith("assumed")
+    assert opened(tmp_path).stats.chosen["times"].startswith("assumed")
     assert [frame.stamp for frame in opened(tmp_path, rate=2)] == [0, 10**9, 2 * 10**9]

@@ -9,7 +9,7 @@ from panogs_ros import InputError, PanopticMap
 from panogs_ros.language.vocabulary import vocabulary_of_query
 from panogs_ros.language.word_kinds import complete
 from panogs_ros.panoptic.classifier import Classifier
-from panogs_ros.panoptic.screening import Screening
+from panogs_ros.query.by_text import QueryClassifier
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_screening_changes_no_verdict(known, text):
     asked, [submap] = complete(vocabulary_of_query(text), known.encoder), known.contents.submaps
     for regions in (submap.regions, submap.in_parts.regions):
         quick, full = (
-            Screening(asked, known.encoder).classify(regions),
+            QueryClassifier(asked, known.encoder).classify(regions),
             Classifier(asked, known.encoder, brief=True).classify(regions),
         )
         for name, column in vars(full).items():

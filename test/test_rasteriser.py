@@ -6,8 +6,8 @@ import torch
 from gsplat.cuda import _torch_impl
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid, transform
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.splatting.frustum import lens_and_pose
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.projection import BLUR, project

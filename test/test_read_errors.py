@@ -16,7 +16,9 @@ from zstandard import ZstdError
 
 from panogs_ros import pipeline
 from panogs_ros.simulation import Lidar, write_bag
-from panogs_ros.sources import bag_files, bag_mcap, bag_storage
+from panogs_ros.sources.bag import files as bag_files
+from panogs_ros.sources.bag import mcap as bag_mcap
+from panogs_ros.sources.bag import storage as bag_storage
 
 
 def fail(error):
@@ -31,8 +33,8 @@ def assert_stops_and_recovers(source, monkeypatch, error, words=None):
         list(source)
     monkeypatch.undo()
     assert len(list(source)) == SCANS
-    assert not source.ledger.dropped
-    assert not any("damaged" in notice for notice in source.ledger.notices)
+    assert not source.stats.dropped
+    assert not any("damaged" in notice for notice in source.stats.notices)
 
 
 @pytest.mark.parametrize("write", [write_mcap, write_ros1])

@@ -12,9 +12,9 @@ from scenes import small_street
 from shared_data import SHARED, needs_shared
 
 from panogs_ros import Config, Mapper, open_source
-from panogs_ros.geometry import invert, transform
-from panogs_ros.networks.checkpoint import locate
-from panogs_ros.panoptic.masker import Masker
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.models.checkpoint import locate
+from panogs_ros.models.sam import SamMasker
 
 pytestmark = pytest.mark.models
 SEQUENCE = SHARED / "data/semantickitti/sequences/07"
@@ -91,7 +91,7 @@ def test_the_default_8_bit_sam_gives_the_masks_of_transformers():
     image = (torch.from_numpy(pixels) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     with torch.inference_mode():
         expected = twin(image.permute(2, 0, 1)[None], input_points=torch.tensor(1024 * points[None, :, None]).float())
-    logits, quality = Masker(name).open(pixels, size)(points)
+    logits, quality = SamMasker(name).open(pixels, size)(points)
     sure = expected.iou_scores[0] > 0.5  # The mapper drops the other masks.
     ours, theirs = logits[sure] > 0, expected.pred_masks[0][sure] > 0
     overlaps = (ours & theirs).sum((1, 2)) / (ours | theirs).sum((1, 2))

@@ -10,7 +10,7 @@ from views import UTM, far_away
 
 from panogs_ros import PanopticMap
 from panogs_ros.cli.render import Show
-from panogs_ros.geometry import invert, transform
+from panogs_ros.core.geometry import invert, transform
 from panogs_ros.viewer.layers import LAYERS, RAMP, distinct
 
 

@@ -10,11 +10,11 @@ from fakes import FakeEncoder, fake_models
 from scenes import Replayed, quick_config, small_street
 
 from panogs_ros import InputError, PanopticMap, mapper, pipeline
-from panogs_ros.ahead import ahead
+from panogs_ros.checkpoints.settings import first_difference, job_settings
+from panogs_ros.core.prefetch import ahead
 from panogs_ros.evaluation.output import Output
-from panogs_ros.recovery.settings import first_difference, job_settings
 from panogs_ros.simulation import Lidar, write_bag
-from panogs_ros.store import archive
+from panogs_ros.store import writing as archive
 
 SETTINGS = {"mapping.lidar_range": 10, "splatting.steps": 0, "splatting.final_passes": 0}
 FARTHER = {"mapping.lidar_range": 12}  # The first submap comes after half the range, which is 11 scans.
@@ -87,11 +87,11 @@ def test_without_poses_the_path_and_the_movers_go_on(unposed, tmp_path, monkeypa
     assert 10 <= len(before) < 22
     resumed = run(frames, output, FARTHER, resume=True)
     np.testing.assert_allclose(resumed.trajectory.poses, unbroken.trajectory.poses, atol=metres)
-    tracks = resumed.contents.cast.tracks
+    tracks = resumed.contents.dynamic_objects.tracks
     assert set(tracks.numbers[tracks.stamps <= cut]) & set(tracks.numbers[tracks.stamps > cut])
     assert len(set(zip(tracks.numbers, tracks.stamps, strict=True))) == len(tracks)
     if run_up > len(frames):
-        np.testing.assert_array_equal(tracks.numbers, unbroken.contents.cast.tracks.numbers)
+        np.testing.assert_array_equal(tracks.numbers, unbroken.contents.dynamic_objects.tracks.numbers)
         ours, theirs = (json.loads((each / "report.json").read_text()) for each in (output, folder / "unbroken"))
         assert ours["counts"] == theirs["counts"]
 
@@ -195,7 +195,7 @@ def test_being_watched_does_not_change_the_map(frames, tmp_path):
         if next(scans) % 5 == 0:
             known = preview()
             ids = np.concatenate([submap.objects.ids for submap in known.contents.submaps])
-            assert ids.any() and not np.isin(ids[ids > 0], known.contents.cast.ids).any()
+            assert ids.any() and not np.isin(ids[ids > 0], known.contents.dynamic_objects.ids).any()
 
     scans, settings = count(), {"mapping.lidar_range": 12, "splatting.steps": 1}
     run(frames, tmp_path / "alone", settings)

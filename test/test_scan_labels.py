@@ -4,9 +4,9 @@ import numpy as np
 from fakes import fake_models
 
 from panogs_ros import Mapper, load_config
-from panogs_ros.geometry import transform
+from panogs_ros.core.geometry import transform
+from panogs_ros.map.live_labels import label_scan
 from panogs_ros.simulation import Lidar, Street
-from panogs_ros.store.live_labels import label_scan
 
 
 def test_looking_up_runs_once_gives_the_labels_of_each_point():

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 from panogs_ros.config.panoptic import PanopticSettings
 from panogs_ros.language.fusion import fuse
 from panogs_ros.panoptic.affinity import KINDS, Histograms, affinity
+from panogs_ros.panoptic.association import InstanceIds
 from panogs_ros.panoptic.boxes import corners, fit_boxes
 from panogs_ros.panoptic.classifier import join_fragments
-from panogs_ros.panoptic.ground import find_ground
-from panogs_ros.panoptic.registry import Registry
-from panogs_ros.panoptic.segmentation import outline, segment
-from panogs_ros.splatting.anchors import AnchorGrid
+from panogs_ros.panoptic.segmentation import segment, segment_by_geometry
+from panogs_ros.voxels.anchors import AnchorGrid
+from panogs_ros.voxels.ground import find_ground
 
 FLOOR = sheet((-2, -6, 0), (10, 0, 0), (0, 12, 0))
 SETTINGS = PanopticSettings()
@@ -60,7 +60,7 @@ def test_the_cut_follows_a_concave_corner():
     walls = np.r_[sheet((4, -3, 1), (0, 3, 0), (0, 0, 3)), sheet((1, 0, 1), (3, 0, 0), (0, 0, 3))]
     grid = grid_of(np.r_[FLOOR, walls], eye=(0, -2, 2))
     x, y, z = grid.anchors.points.T
-    segments = outline(grid.anchors.points, grid.surface(), VOXEL, SETTINGS)
+    segments = segment_by_geometry(grid.anchors.points, grid.surface(), VOXEL, SETTINGS)
     assert len({usual(segments, where) for where in (z < 0.5, (z > 1) & (y < -0.3), (z > 1) & (x < 3.7))}) == 3
 
 
@@ -90,9 +90,9 @@ def test_affinity_is_the_paper_s_formula():
 def test_ids_go_one_to_one_to_the_clusters_that_overlap_most():
     before = np.array([5, 5, 5, 5, 5, 7, 7, 0, 0, 9])
     clusters = np.array([0, 0, 0, 1, 1, 0, 0, 2, 3, 3])
-    ids = Registry(last=9).assign(clusters, before, np.array([True, True, False, True]))
+    ids = InstanceIds(last=9).assign(clusters, before, np.array([True, True, False, True]))
     assert ids.tolist() == [7, 7, 7, 5, 5, 7, 7, 0, 9, 9]
-    assert Registry(last=9).assign(np.array([0, 0, 1]), np.array([5, 5, 5]), np.ones(2, bool)).tolist() == [5, 5, 10]
+    assert InstanceIds(last=9).assign(np.array([0, 0, 1]), np.array([5, 5, 5]), np.ones(2, bool)).tolist() == [5, 5, 10]
 
 
 @pytest.mark.parametrize("yaw", np.radians([0, 30, -65]))

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from panogs_ros import load_config
-from panogs_ros.nodes.session import HURRY_ABOVE, Session
-from panogs_ros.sensing.frame import Frame, Scan
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.core.frame import Frame, Scan
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.nodes.session import HURRY_ABOVE, MappingSession
 
 QUEUE = 20
 
@@ -19,12 +19,12 @@ QUEUE = 20
 @pytest.fixture
 def held():
     """A session whose map builder waits for `gate`. `offer` returns once its scans are located."""
-    gate, located, mapper, audience = Event(), Event(), Mock(ledger=Ledger()), Mock()
+    gate, located, mapper, listener = Event(), Event(), Mock(stats=RunStats()), Mock()
     mapper.locate.side_effect = lambda frame: Scan(frame, np.eye(4), frame.points, ())
     mapper.odometry.foresee.return_value = None
     mapper.integrate.side_effect = lambda scan, hurry: gate.wait()
-    audience.show_scan.side_effect = lambda *_: located.set()
-    session = Session(mapper, load_config(settings={"node.queue_size": QUEUE}), audience, Mock(), None)
+    listener.show_scan.side_effect = lambda *_: located.set()
+    session = MappingSession(mapper, load_config(settings={"node.queue_size": QUEUE}), listener, Mock(), None)
 
     def offer(count):
         for stamp in range(count):
@@ -33,7 +33,7 @@ def held():
             assert located.wait(60)
         session._locator.call(lambda: None)
 
-    yield SimpleNamespace(session=session, mapper=mapper, audience=audience, gate=gate, offer=offer)
+    yield SimpleNamespace(session=session, mapper=mapper, listener=listener, gate=gate, offer=offer)
     gate.set()
     session.close()
 
@@ -44,13 +44,13 @@ def test_under_load_the_extras_go_before_any_scan(held):
     held.session.with_map(id)
     hurried = [call.kwargs["hurry"] for call in held.mapper.integrate.call_args_list]
     assert hurried[1:] == [True] * (QUEUE - HURRY_ABOVE - 1) + [False] * HURRY_ABOVE
-    assert (held.session.mapped, held.session.hurried, held.session.ledger.dropped) == (QUEUE, sum(hurried), {})
+    assert (held.session.mapped, held.session.hurried, held.session.stats.dropped) == (QUEUE, sum(hurried), {})
 
 
 def test_scans_are_labelled_while_the_builder_is_stuck_and_the_surplus_is_counted(held):
     held.offer(QUEUE + 5)
-    assert held.audience.show_scan.call_count == QUEUE + 5
-    assert (held.session.backlog, held.session.ledger.dropped) == (QUEUE, {"scan: queue full": 5})
+    assert held.listener.show_scan.call_count == QUEUE + 5
+    assert (held.session.backlog, held.session.stats.dropped) == (QUEUE, {"scan: queue full": 5})
 
 
 def test_winding_down_drops_what_is_left_and_still_gives_a_map(held):
@@ -61,7 +61,7 @@ def test_winding_down_drops_what_is_left_and_still_gives_a_map(held):
     held.session.wind_down()
     held.session.offer(Frame(9, "", np.ones((1, 3))), Mock())
     assert held.session.with_map(lambda known: known) is held.mapper.snapshot.return_value
-    assert held.session.ledger.dropped == {"scan: no time left before shutdown": 1}
+    assert held.session.stats.dropped == {"scan: no time left before shutdown": 1}
 
 
 def test_winding_down_maps_every_waiting_scan_even_past_the_queues_size(held):
@@ -70,7 +70,7 @@ def test_winding_down_maps_every_waiting_scan_even_past_the_queues_size(held):
     held.offer(5)
     held.gate.set()
     held.session.with_map(id)
-    assert (held.session.mapped, held.session.ledger.dropped) == (QUEUE + 5, {})
+    assert (held.session.mapped, held.session.stats.dropped) == (QUEUE + 5, {})
 
 
 def fail_once(held, error):
@@ -87,12 +87,12 @@ def test_an_unexpected_error_stops_the_mapping_and_keeps_the_last_good_map(held)
     before, after = fail_once(held, ValueError("a fault"))
     assert after is before
     assert held.session.failure == "Mapping has stopped. ValueError('a fault')"
-    assert (held.session.mapped, held.session.ledger.dropped) == (1, {"scan: mapping had stopped": 1})
+    assert (held.session.mapped, held.session.stats.dropped) == (1, {"scan: mapping had stopped": 1})
 
 
 def test_a_full_gpu_costs_one_scan_and_the_mapping_goes_on(held):
     before, after = fail_once(held, torch.cuda.OutOfMemoryError())
     assert after is held.mapper.snapshot.return_value is not before
     assert held.session.failure == ""
-    assert (held.session.mapped, held.session.ledger.dropped) == (2, {"scan: out of GPU memory": 1})
-    assert "node.gpu_memory" in held.session.ledger.notices[0]
+    assert (held.session.mapped, held.session.stats.dropped) == (2, {"scan: out of GPU memory": 1})
+    assert "node.gpu_memory" in held.session.stats.notices[0]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from panogs_ros import InputError
-from panogs_ros.store import short_ids
-from panogs_ros.store.short_ids import ShortIds
+from panogs_ros.export import short_ids
+from panogs_ros.export.short_ids import ShortIds
 
 
 def test_ids_that_fit_are_kept_and_the_rest_take_free_numbers_for_good():

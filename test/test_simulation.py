@@ -6,13 +6,13 @@ from pypcd4 import PointCloud
 
 from panogs_ros.calibration.board import Board, find_corners
 from panogs_ros.calibration.intrinsics import board_pose
-from panogs_ros.geometry import invert, separation, transform
-from panogs_ros.sensing.odometry import replay
+from panogs_ros.core.geometry import invert, separation, transform
+from panogs_ros.odometry.localiser import replay
 from panogs_ros.simulation import BoardSession, Lidar, Street, uscilab3d_mounts, write_bag, write_uscilab3d
 from panogs_ros.simulation.layout import WALKING_SPEED
 from panogs_ros.simulation.uscilab3d import CLOCKS, LABEL_IDS
 from panogs_ros.sources import open_source
-from panogs_ros.sources.recording import Recording
+from panogs_ros.sources.bag.recording import Recording
 from panogs_ros.sources.uscilab3d import list_runs
 
 SMALL = {"image_size": (96, 64), "lidar": Lidar(16, 360)}

@@ -9,18 +9,19 @@ import torch
 
 from panogs_ros.config import Config
 from panogs_ros.config.splatting import SplattingSettings
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import rigid
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.core.view import View
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import rigid
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.splatting import adam, keyframe
+from panogs_ros.splatting import adam
+from panogs_ros.splatting import training_view as keyframe
 from panogs_ros.splatting.discs import NEUTRAL, discs
 from panogs_ros.splatting.gaussians import Gaussians
+from panogs_ros.splatting.optimiser import GaussianOptimiser
 from panogs_ros.splatting.pool import Pool
 from panogs_ros.splatting.rasteriser import render
-from panogs_ros.splatting.splats import Splats
 from panogs_ros.splatting.target import Target, pictured, reach
-from panogs_ros.splatting.view import View
 
 CAMERA = Camera("test", 96, 64, 80.0, 80.0, 47.5, 31.5)
 WALL, VOXEL = 3.0, 0.2
@@ -46,7 +47,7 @@ def seed(splats, points, first=0):
 
 
 def fitted(views=None, points=None, hurry=False, device="cpu", **settings):
-    splats = Splats(SplattingSettings(**{"growth": 0} | settings), VOXEL, device)
+    splats = GaussianOptimiser(SplattingSettings(**{"growth": 0} | settings), VOXEL, device)
     points = sheet() if points is None else points
     seed(splats, points)
     for each in views or map(view, PLACES):
@@ -236,7 +237,10 @@ def failing(function, calls):
 
 @pytest.mark.parametrize("calls", [{0}, {7}, {33}, {170}, {201, 202}, {-1}])
 def test_a_fit_that_runs_out_of_memory_goes_on(calls, monkeypatch):
-    splats, points = Splats(SplattingSettings(growth=50, steps=3), VOXEL, ledger=(ledger := Ledger())), sheet()
+    splats, points = (
+        GaussianOptimiser(SplattingSettings(growth=50, steps=3), VOXEL, stats=(stats := RunStats())),
+        sheet(),
+    )
     monkeypatch.setattr(Pool, "send", failing(Pool.send, calls))
     monkeypatch.setattr(Pool, "keep", failing(Pool.keep, {0} if calls == {-1} else ()))
     seed(splats, points)
@@ -248,23 +252,23 @@ def test_a_fit_that_runs_out_of_memory_goes_on(calls, monkeypatch):
         assert np.linalg.norm(part.means - points[mask][part.anchors], axis=1).max() < 2 * VOXEL
         assert len(np.unique(part.anchors)) == mask.sum()
     assert psnr(splats.gaussians(), region=np.s_[:, 52:]) > 27
-    assert len(ledger.notices) == len(calls)
+    assert len(stats.notices) == len(calls)
 
 
 def test_the_fit_makes_way_for_other_work_until_it_has_nothing_left():
-    splats = Splats(SplattingSettings(steps=1), VOXEL, ledger=(ledger := Ledger()))
+    splats = GaussianOptimiser(SplattingSettings(steps=1), VOXEL, stats=(stats := RunStats()))
     seed(splats, sheet())
     for x in np.linspace(-0.4, 0.4, 16):
         splats.observe(view(x), np.ones(len(sheet()), bool))
-    assert splats.headroom.run(failing(lambda: "done", range(3))) == "done"
-    assert [notice.split(" fitted ")[1] for notice in ledger.notices] == [
+    assert splats.memory_guard.run(failing(lambda: "done", range(3))) == "done"
+    assert [notice.split(" fitted ")[1] for notice in stats.notices] == [
         "to the latest 8 keyframes.",
         "to the latest 4 keyframes.",
         "on the CPU.",
     ]
-    assert splats.headroom.run(failing(lambda: "done", range(1))) == "done"  # as when another thread has made room
+    assert splats.memory_guard.run(failing(lambda: "done", range(1))) == "done"  # as when another thread has made room
     with pytest.raises(InputError, match="`device` to cpu"):
-        splats.headroom.run(failing(lambda: "done", range(2)))
+        splats.memory_guard.run(failing(lambda: "done", range(2)))
 
 
 @pytest.mark.gpu
@@ -280,6 +284,6 @@ def test_the_fit_on_a_gpu_is_as_good():
 def test_a_fit_that_leaves_the_gpu_frees_it_and_goes_on():
     splats = fitted(device="cuda")
     before, held = psnr(splats.gaussians()), torch.cuda.memory_allocated()
-    splats.headroom.run(failing(lambda: None, {0}))
+    splats.memory_guard.run(failing(lambda: None, {0}))
     splats.polish()
     assert torch.cuda.memory_allocated() < held and psnr(splats.gaussians()) > before - 1

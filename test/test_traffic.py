@@ -8,9 +8,9 @@ from scenes import quick_config
 from yard import Yard, actor, car, numbers_on, sift
 
 from panogs_ros import Mapper
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.motion import BODY
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.odometry import Odometry
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.simulation import Lidar, mount
 from panogs_ros.simulation.parts import Shape, part
 
@@ -25,8 +25,8 @@ def test_the_car_ahead_and_a_passing_truck_keep_their_own_tracks(speed, truck_sp
     """The poses are odometry's. The truck's side keeps its place beside the sensor, but it is not the robot's body."""
     queue = Queue(30, Lidar(columns=720), speed, truck_speed=truck_speed, truck_start=-1, lane=lane)
     frames, truths = zip(*map(queue.sweep, range(len(queue))), strict=True)
-    sifted, _ = sift(list(map(Odometry(Ledger()).locate, frames)))
-    on_car, on_truck = (numbers_on(instance, sifted[10:], truths[10:]) for instance in (CAR_AHEAD, TRUCK))
+    segmented, _ = sift(list(map(Odometry(RunStats()).locate, frames)))
+    on_car, on_truck = (numbers_on(instance, segmented[10:], truths[10:]) for instance in (CAR_AHEAD, TRUCK))
     assert 0 < commonest(on_car) != commonest(on_truck) > 0
     assert min(np.mean(on_car == commonest(on_car)), np.mean(on_truck == commonest(on_truck))) > 0.9
     assert np.mean(on_truck == BODY) < 0.01
@@ -59,8 +59,8 @@ def test_a_mover_beyond_80_metres_stays_out_of_a_map_that_reaches_so_far():
 def test_a_loaded_maps_movers_do_not_return_when_the_clock_starts_again():
     options = {"lidar": Lidar(columns=540), "mounts": [mount(width=96, height=64)]}
     first = mapped(Yard(1, car(1, (-1, 3), [(8, -8), (8, 16)]), **options))
-    old = first.contents.cast.tracks
+    old = first.contents.dynamic_objects.tracks
     again = mapped(Yard(1, **options), start=first).contents
-    assert len(again.cast.tracks) == len(old) > 0
-    assert np.isin(again.cast.tracks.stamps, again.trajectory.stamps[:10]).all()
-    assert not again.cast.tracks.at(old.stamps[0], old.centres[:1])[0].any()
+    assert len(again.dynamic_objects.tracks) == len(old) > 0
+    assert np.isin(again.dynamic_objects.tracks.stamps, again.trajectory.stamps[:10]).all()
+    assert not again.dynamic_objects.tracks.at(old.stamps[0], old.centres[:1])[0].any()

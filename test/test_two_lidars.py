@@ -24,13 +24,13 @@ from recordings import (
 )
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert, transform
-from panogs_ros.sensing.assembler import Assembler
-from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.scan_merger import Part, ScanMerger
-from panogs_ros.sensing.topics import choose_topics
+from panogs_ros.ingest.assembler import Assembler
+from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.ingest.scan_merger import Part, ScanMerger
+from panogs_ros.ingest.topics import choose_topics
 
 LIDAR_FROM_REAR = turned(3.0, -1.0, 0.1, -0.4)
 FRONT = np.flatnonzero(seen(0)[:, 0] > 0)
@@ -59,8 +59,8 @@ def in_landmark_order(frames, halves=HALVES["front and rear"]):
 def test_two_lidars_give_one_scan_whatever_their_frames_and_delay(delay, frame, tmp_path):
     source = opened(write_mcap(tmp_path / "two.mcap", two_lidars(delay, frame)))
     assert_same_map(in_landmark_order(list(source)), since=1, tolerance=4e-3)  # The first scan's motion is unknown.
-    assert len(source) == source.ledger.counts["scans read"] == SCANS
-    assert not source.ledger.dropped
+    assert len(source) == source.stats.counts["scans read"] == SCANS
+    assert not source.stats.dropped
 
 
 @pytest.mark.parametrize("delay", [0.0004, 0.02])
@@ -70,9 +70,9 @@ def test_two_lidars_with_one_view_are_told_by_their_stamps(delay, tmp_path):
 
 
 def test_a_stride_counts_whole_scans(tmp_path):
-    frames, ledger = read(tmp_path, two_lidars(0.0004), stride=3)
+    frames, stats = read(tmp_path, two_lidars(0.0004), stride=3)
     assert_same_map(in_landmark_order(frames), range(0, SCANS, 3), tolerance=4e-3)
-    assert ledger.counts["scans read"] == 4
+    assert stats.counts["scans read"] == 4
 
 
 def test_a_calibration_file_must_say_which_lidar_it_is_for(tmp_path):
@@ -84,10 +84,10 @@ def test_a_calibration_file_must_say_which_lidar_it_is_for(tmp_path):
 
 
 def test_a_lidar_that_tf_does_not_place_is_left_out_and_named(tmp_path):
-    frames, ledger = read(tmp_path, two_lidars(0, "unknown"))
+    frames, stats = read(tmp_path, two_lidars(0, "unknown"))
     assert [len(frame.points) for frame in frames] == [len(FRONT)] * SCANS
-    assert ledger.dropped == {"cloud of one LiDAR: no transform": SCANS}
-    assert any("TF does not link the scans' 'unknown'" in notice for notice in ledger.notices)
+    assert stats.dropped == {"cloud of one LiDAR: no transform": SCANS}
+    assert any("TF does not link the scans' 'unknown'" in notice for notice in stats.notices)
 
 
 def merged(arrivals):
@@ -140,7 +140,7 @@ def test_one_lidar_that_jitters_and_loses_scans_is_never_merged(rate):
 def test_live_scans_leave_whole_as_soon_as_their_second_cloud_is_in():
     sent = sorted(two_lidars(0.03, "rear"), key=lambda sent: sent.time)
     listing = {one.topic: one.message.__msgtype__ for one in sent}
-    assembler = Assembler(choose_topics(listing, InputSettings()), InputSettings(), Ledger())
+    assembler = Assembler(choose_topics(listing, InputSettings()), InputSettings(), RunStats())
     left = [(one.time, frame) for one in sent for frame in assembler.push(one.topic, one.message, stamp(one.time))]
     assert_same_map(in_landmark_order([frame for _, frame in left]), since=1, tolerance=4e-3)
     assert [time for time, _ in left[4:]] == pytest.approx(np.arange(4, SCANS) / 10 + 0.03, abs=1e-4)

@@ -7,11 +7,11 @@ from recordings import POINTS, assert_same_map, changed, cloud, drive, image, op
 
 from panogs_ros.config import Config, load_config
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.units import UnitCheck
 from panogs_ros.inspection import inspect
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.units import UnitCheck
 from panogs_ros.sources import open_source
 
 DEPTH = "/camera/aligned_depth_to_color/image_raw"
@@ -65,9 +65,9 @@ def test_a_far_scene_passes_once_the_mapping_range_reaches_it(tmp_path):
 
 @pytest.mark.parametrize(("wrong", "faults"), [(20, ["units"]), (5, [])])
 def test_a_stream_is_warned_of_early_and_judged_as_a_whole(wrong, faults):
-    check = UnitCheck(Config(), ledger := Ledger())
+    check = UnitCheck(Config(), stats := RunStats())
     for number in range(20):
         check.add(Frame(number, "", seen(0) * (1000 if number < wrong else 1)))
     check.conclude()
-    assert "millimetres" in ledger.notices[0]
-    assert list(ledger.faults) == faults
+    assert "millimetres" in stats.notices[0]
+    assert list(stats.faults) == faults

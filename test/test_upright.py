@@ -9,10 +9,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from panogs_ros import Mapper
-from panogs_ros.geometry import rigid, transform
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.upright import Turn, quarter_turns
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import rigid, transform
+from panogs_ros.core.upright import Turn, quarter_turns
 from panogs_ros.simulation import mount
 from panogs_ros.viewer.portraits import Gallery
 
@@ -82,7 +82,7 @@ def test_the_photos_of_a_camera_whose_roll_changes_are_upright_and_placed_rightl
     frames = [small_street(13, mounts=[rolled(90 * (index // 4))]).frame(index) for index in range(0, 13, 4)]
     known, shown = mapped(frames)
     assert len(shown) >= 3 and all(abs(sky_bearing(pixels)) < 30 for pixels in shown)
-    (album,) = known.albums
+    (album,) = known.images
     assert len(album) >= 3
     for photo in album:
         pose = known.trajectory.poses[photo.scan] @ photo.sensor_from_camera

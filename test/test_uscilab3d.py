@@ -10,11 +10,11 @@ import yaml
 from shared_data import SHARED, needs_shared
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.geometry import separation
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.classes import groupings, spelling, table
-from panogs_ros.geometry import separation
+from panogs_ros.ingest.clock_offset import find_clock_offset, sensor_motion
 from panogs_ros.language.vocabulary import load_vocabulary
-from panogs_ros.sensing.clock_offset import find_clock_offset, sensor_track
 from panogs_ros.simulation import Lidar, Street, uscilab3d_mounts, write_uscilab3d
 from panogs_ros.simulation.uscilab3d import CLOCKS
 from panogs_ros.sources import find_source, open_source
@@ -56,15 +56,15 @@ def test_a_missing_bag_or_extrinsic_is_said(run, tmp_path):
     root = shutil.copytree(run.parents[1], tmp_path / "usc", ignore=shutil.ignore_patterns("cam3", "*.json", "*.pcd"))
     source = find_source([root], InputSettings())
     assert len(source.topics.cameras) == 4
-    assert any("cam3 is left out" in notice for notice in source.ledger.notices)
-    assert sum("the median over runs is used" in notice for notice in source.ledger.notices) == 4
+    assert any("cam3 is left out" in notice for notice in source.stats.notices)
+    assert sum("the median over runs is used" in notice for notice in source.stats.notices) == 4
 
 
 def test_a_clock_that_motion_cannot_fix_is_refused(street):
     frames = [street.frame(index) for index in range(8)]
     images = [image for frame in frames for image in frame.images if image.camera.name == "cam5"]
     frozen = [replace(image, decode=lambda: images[0].pixels) for image in images]
-    track = sensor_track(frames)
+    track = sensor_motion(frames)
     with pytest.raises(InputError, match=r"show no motion.*input\.clock_offsets"):
         find_clock_offset(track, frozen)
     with pytest.raises(InputError, match="no two readable images"):

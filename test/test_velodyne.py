@@ -9,16 +9,16 @@ from recordings import CAMERA, CAMERA_FROM_LIDAR, POINTS, Sent, camera, drive, o
 from velodynes import off_the_walls, own_calibration, packets, scan_message, write_pcap
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.packets import PacketDecoder
 from panogs_ros.inspection import inspect
-from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.packets import PacketDecoder
 
 
 def decoded(sent, **settings):
-    return PacketDecoder(InputSettings(**settings), ledger := Ledger())(scan_message(sent)), ledger.notices
+    return PacketDecoder(InputSettings(**settings), stats := RunStats())(scan_message(sent)), stats.notices
 
 
 @pytest.mark.parametrize("clock", [0, 600, 1799.95, 2700, 3599.95])
@@ -45,9 +45,9 @@ def test_the_two_models_that_share_a_product_byte_are_told_apart(model):
 def test_an_hdl64e_is_decoded_with_the_calibration_that_it_sends(tmp_path):
     sent = packets("HDL64E_S2", 1.3, calibration=own_calibration())
     scans = [Sent(POINTS, sent[at][0], scan_message(sent[at : at + 348])) for at in range(0, len(sent), 348)]
-    frames, ledger = read(tmp_path, drive(POINTS) + scans, stride=12, check_calibration=False)
+    frames, stats = read(tmp_path, drive(POINTS) + scans, stride=12, check_calibration=False)
     assert np.percentile(off_the_walls(frames[0].points), 99) < 0.05
-    assert not ledger.notices
+    assert not stats.notices
 
 
 def test_an_hdl64e_that_sends_no_calibration_takes_a_file_or_a_typical_one(tmp_path):

@@ -15,13 +15,13 @@ from benchmarks.verdicts import faults, scenes
 from benchmarks.verdicts.summary import summarise
 from panogs_ros import Mapper, open_source, pipeline
 from panogs_ros.config.motion import MotionSettings
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.ingest.pose_files import write_tum
 from panogs_ros.mapper import NothingMappedError
-from panogs_ros.motion import Movers
+from panogs_ros.motion import MoverTracker
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.quality.verdict import LEVELS, Verdict, judge
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.sensing.pose_files import write_tum
 from panogs_ros.simulation import Corridor, Street, write_bag
 from panogs_ros.store.reading import read_run
 
@@ -44,12 +44,12 @@ def frames(name):
 
 
 def measured(recording, move=lambda scans: scans):
-    ledger = Ledger()
-    odometry, monitor = Odometry(ledger), QualityMonitor(ledger)
+    stats = RunStats()
+    odometry, monitor = Odometry(stats), QualityMonitor(stats)
     for scan in move([odometry.locate(frame) for frame in recording]):
         monitor.add(scan)
     monitor.flush()
-    return judge(ledger.as_dict())
+    return judge(stats.as_dict())
 
 
 @pytest.mark.parametrize("name", [*list(RECORDINGS)[:-1], KITTI])
@@ -115,13 +115,13 @@ def test_the_images_show_a_wrong_scale_in_a_tunnel():
 
 @needs_shared
 def test_stuck_poses_do_not_pass_because_the_whole_street_then_seems_to_move():
-    ledger, movers = Ledger(), Movers(MotionSettings())
-    odometry, monitor = Odometry(ledger), QualityMonitor(ledger)
+    stats, movers = RunStats(), MoverTracker(MotionSettings())
+    odometry, monitor = Odometry(stats), QualityMonitor(stats)
     stuck = faults.poses_stuck(list(open_source(SHARED / "data/semantickitti/sequences/04")))
-    for sifted in [each for frame in stuck for each in movers.push(odometry.locate(frame))] + movers.flush():
-        monitor.add(sifted.scan, sifted.tracks > 0)
+    for segmented in [each for frame in stuck for each in movers.push(odometry.locate(frame))] + movers.flush():
+        monitor.add(segmented.scan, segmented.tracks > 0)
     monitor.flush()
-    assert judge(ledger.as_dict()).summary.startswith("The map is bad (poses)")
+    assert judge(stats.as_dict()).summary.startswith("The map is bad (poses)")
 
 
 def test_a_turned_camera_shows_at_rest():
@@ -146,11 +146,11 @@ def test_odometry_that_stalls_is_blamed_and_the_camera_is_not():
 
 
 def test_faults_count_and_notices_do_not():
-    ledger = Ledger()
-    ledger.notice("The scans have no point times.")
-    assert judge(ledger.as_dict()).level == "good"
-    ledger.fault("units", "The ranges are in millimetres.")
-    assert judge(ledger.as_dict()).summary == "The map is bad (units). The ranges are in millimetres."
+    stats = RunStats()
+    stats.notice("The scans have no point times.")
+    assert judge(stats.as_dict()).level == "good"
+    stats.fault("units", "The ranges are in millimetres.")
+    assert judge(stats.as_dict()).summary == "The map is bad (units). The ranges are in millimetres."
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_the_verdict_is_known_while_mapping():
     mapper = Mapper(quick_config(), models=fake_models())
     for frame in faults.pose_scale(list(small_street(16)), 0.7):
         mapper.add(frame)
-    assert judge(mapper.ledger.as_dict()).causes == ["pose_scale"]
+    assert judge(mapper.stats.as_dict()).causes == ["pose_scale"]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_useless_images_never_pass(change, tmp_path):
     source = Replayed(change(list(small_street())))
     with suppress(NothingMappedError):
         pipeline.run(source, tmp_path, quick_config(), models=fake_models())
-    verdict = judge(source.ledger.as_dict())
+    verdict = judge(source.stats.as_dict())
     assert (verdict.level, verdict.causes[0]) == ("bad", "images")
 
 
@@ -202,7 +202,7 @@ def test_a_pose_file_with_w_first_is_the_last_line_also_after_relabelling(panogs
 
 def test_notices_stand_apart_in_the_report(tmp_path):
     source = Replayed(small_street(8))
-    source.ledger.notice("The camera <front> has no point times.")
+    source.stats.notice("The camera <front> has no point times.")
     pipeline.run(source, tmp_path, quick_config(), models=fake_models())
     assert read_run(tmp_path)["verdict"] == "good"
     assert "&lt;front&gt;" in (tmp_path / "report.html").read_text("utf-8").partition("</header>")[2]

@@ -12,19 +12,19 @@ from scenes import quick_config, small_street
 from views import far_away
 
 from panogs_ros import Mapper, PanopticMap
-from panogs_ros.geometry import rigid
-from panogs_ros.mapping.photographer import Photographer
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.splatting.view import View
-from panogs_ros.splatting.visibility import Sight
-from panogs_ros.store.album import Album, as_jpeg
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import rigid
+from panogs_ros.core.view import View
+from panogs_ros.map.keyframe_images import KeyframeImages, as_jpeg
+from panogs_ros.mapping.image_recorder import ImageRecorder
 from panogs_ros.store.reading import read_run
-from panogs_ros.store.records import spill
+from panogs_ros.store.records import offload_to_temporary_file
 from panogs_ros.viewer.layers import LAYERS, Search, heat
 from panogs_ros.viewer.pages import panel
 from panogs_ros.viewer.portraits import Gallery
 from panogs_ros.viewer.report import write_report
 from panogs_ros.viewer.sample import sample
+from panogs_ros.voxels.visibility import Visibility
 
 
 @pytest.fixture(scope="module")
@@ -42,19 +42,22 @@ def greenness(picture):
 
 
 def test_photos_grow_with_places_and_movers_and_not_with_time():
-    photographer, camera = Photographer(0.1, (), spill), Camera("caméra", 32, 24, 30, 30, 15.5, 11.5)
+    image_recorder, camera = (
+        ImageRecorder(0.1, (), offload_to_temporary_file),
+        Camera("caméra", 32, 24, 30, 30, 15.5, 11.5),
+    )
 
     def add(scan, x, mover_points=0):
         view = View(
             scan, camera, rigid(translation=[-x, 0, 0]), np.full((24, 32, 3), scan % 256, np.uint8), np.ones((24, 32))
         )
-        photographer.add(view, scan, rigid(translation=[x, 0, 0]), Sight(np.ones(mover_points, int), None, None))
+        image_recorder.add(view, scan, rigid(translation=[x, 0, 0]), Visibility(np.ones(mover_points, int), None, None))
 
     for scan, x in enumerate(islice(cycle(range(0, 80, 2)), 120)):
         add(scan, x)
     for scan, points in enumerate([40, 50, 90], 120):
         add(scan, 0, points)
-    first, second = (album.originals for album in photographer.albums())
+    first, second = (album.originals for album in image_recorder.images())
     assert [*first.scans, *second.scans] == [*range(40), 120, 122]
     assert first[7].camera == camera and (first[7].pixels == 7).all() and (first[7].points[:, 2] == 1).all()
 
@@ -72,8 +75,10 @@ def test_a_portrait_is_cut_from_a_photo_that_shows_the_instance(known):
     walled = [
         replace(photo, jpeg=as_jpeg(0 * photo.pixels), points=photo.points / photo.points[:, 2:]) for photo in photos
     ]
-    assert (Gallery(changed(known, albums=(Album.of(walled + photos),))).portrait(tree, 64)[0] == picture).all()
-    picture, source = Gallery(changed(known, albums=(Album.of(walled),))).portrait(tree, 64)
+    assert (
+        Gallery(changed(known, images=(KeyframeImages.of(walled + photos),))).portrait(tree, 64)[0] == picture
+    ).all()
+    picture, source = Gallery(changed(known, images=(KeyframeImages.of(walled),))).portrait(tree, 64)
     assert "Rendered" in source and greenness(picture) > 0.5
 
 

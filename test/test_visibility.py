@@ -1,10 +1,10 @@
 import numpy as np
 from scenes import VOXEL, grid_of, sheet
 
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.splatting.view import View
-from panogs_ros.splatting.visibility import gap, look, sparse_depth
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.view import View
+from panogs_ros.voxels.visibility import gap, sparse_depth, visible_anchors
 
 CAMERA = Camera("camera", 160, 120, 100, 100, 79.5, 59.5)
 WALL, BOARD = sheet((10, -6, -4), (0, 12, 0), (0, 0, 8)), sheet((5, -1, -1), (0, 2, 0), (0, 0, 2))
@@ -15,7 +15,7 @@ def seen(mapped, scanned):
     depth = sparse_depth(scanned, CAMERA, OPTICAL_FROM_SENSOR)
     view, surface = View(0, CAMERA, OPTICAL_FROM_SENSOR, np.zeros((120, 160, 3), np.uint8), depth), grid.surface()
     visible = np.zeros(len(grid), bool)
-    visible[look(view, grid.anchors.points, surface.normals, surface.spacings).anchors] = True
+    visible[visible_anchors(view, grid.anchors.points, surface.normals, surface.spacings).anchors] = True
     return grid.anchors.points, visible
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from panogs_ros.splatting.anchors import AnchorGrid
-from panogs_ros.splatting.voxels import VoxelIndex
+from panogs_ros.voxels.anchors import AnchorGrid
+from panogs_ros.voxels.index import VoxelIndex
 
 SIZE = 0.25
 POINTS = np.random.default_rng(0).normal(0, (3, 3, 0.3), (6000, 3)).astype(np.float32)

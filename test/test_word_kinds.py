@@ -9,11 +9,11 @@ from shared_data import SHARED, needs_shared
 
 from panogs_ros import Mapper, PanopticMap, load_config, open_source
 from panogs_ros.config.language import LanguageSettings
+from panogs_ros.core.groups import unit
 from panogs_ros.export.costmap import LETHAL, class_cost
-from panogs_ros.groups import unit
-from panogs_ros.language.encoder import Encoder
 from panogs_ros.language.vocabulary import Vocabulary, built_in_names, load_vocabulary
 from panogs_ros.language.word_kinds import complete
+from panogs_ros.models.encoder import PretrainedEncoder
 from panogs_ros.panoptic.classifier import Classifier
 from panogs_ros.panoptic.regions import Regions
 
@@ -126,7 +126,7 @@ def test_a_stored_map_keeps_what_was_worked_out(street_output, tmp_path):
 def test_a_thing_that_looks_like_the_road_is_not_found_in_it(street_output):
     known = PanopticMap.load(street_output, FakeEncoder())
     [submap] = (grey := known.relabel(Vocabulary.model_validate([{"name": "grey", "ground": False}]))).contents.submaps
-    assert not grey.labelling.verdicts(submap).labels[submap.regions.tops[submap.regions.objects] == 0].any()
+    assert not grey.labelling.predictions(submap).labels[submap.regions.tops[submap.regions.objects] == 0].any()
 
 
 @pytest.mark.models
@@ -141,7 +141,7 @@ def test_a_thing_that_looks_like_the_road_is_not_found_in_it(street_output):
     ],
 )
 def test_the_real_encoder_tells_the_kinds_apart(words, kind):
-    vocabulary = complete(load_vocabulary(words), Encoder(LanguageSettings().encoder))
+    vocabulary = complete(load_vocabulary(words), PretrainedEncoder(LanguageSettings().encoder))
     assert dict(zip(words.split(", "), kinds(vocabulary), strict=True)) == dict.fromkeys(words.split(", "), kind)
 
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from panogs_ros import PanopticMap
-from panogs_ros.geometry import rigid
+from panogs_ros.core.geometry import rigid
 
 UTM = np.array([456_000.0, 5_429_000.0, 110.0])
 
 
 def far_away(known):
     """The same map at UTM-sized coordinates."""
-    contents, tracks = known.contents, known.contents.cast.tracks
+    contents, tracks = known.contents, known.contents.dynamic_objects.tracks
     moved = {
-        "facts": replace(contents.facts, origin=tuple(known.origin + UTM)),
+        "metadata": replace(contents.metadata, origin=tuple(known.origin + UTM)),
         "trajectory": replace(contents.trajectory, poses=rigid(translation=UTM) @ contents.trajectory.poses),
-        "cast": replace(contents.cast, tracks=replace(tracks, centres=tracks.centres + UTM)),
+        "dynamic_objects": replace(contents.dynamic_objects, tracks=replace(tracks, centres=tracks.centres + UTM)),
     }
     return PanopticMap(replace(contents, **moved), known.encoder)

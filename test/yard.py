@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.motion import MotionSettings
-from panogs_ros.geometry import transform
-from panogs_ros.motion import Movers
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.odometry import Odometry
+from panogs_ros.core.geometry import transform
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.motion import MoverTracker
+from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.simulation import Lidar
 from panogs_ros.simulation.parts import Shape, part
 from panogs_ros.simulation.shapes import CAR_SIZE, WALKER_SIZE
@@ -63,7 +63,7 @@ class Yard(Simulator):
 
 def record(simulator, world_from_scene=None):
     """The scans, and the truth for each."""
-    odometry, scans, truths = Odometry(Ledger(), world_from_scene), [], []
+    odometry, scans, truths = Odometry(RunStats(), world_from_scene), [], []
     for index in range(len(simulator)):
         frame, truth = simulator.sweep(index)
         frame = simulator.frame(index) if simulator.mounts else frame
@@ -73,13 +73,15 @@ def record(simulator, world_from_scene=None):
 
 
 def sift(scans, **settings):
-    movers = Movers(MotionSettings(**settings))
+    movers = MoverTracker(MotionSettings(**settings))
     return [one for scan in scans for one in movers.push(scan)] + movers.flush(), movers.tracks()
 
 
-def numbers_on(instance, sifted, truths):
+def numbers_on(instance, segmented, truths):
     """The track numbers of all of an instance's points."""
-    return np.concatenate([one.tracks[truth.instances == instance] for one, truth in zip(sifted, truths, strict=True)])
+    return np.concatenate(
+        [one.tracks[truth.instances == instance] for one, truth in zip(segmented, truths, strict=True)]
+    )
 
 
 def in_world(scan):

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.verdicts.cases import recordings
 from benchmarks.verdicts.scoring import run, settings
 from benchmarks.verdicts.summary import summarise
-from panogs_ros.panoptic.models import load_models
+from panogs_ros.models.loading import load_models
 
 
 def main() -> None:

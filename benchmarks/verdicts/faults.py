@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.frame import Frame, Image
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.frame import Frame, Image
+from panogs_ros.core.geometry import invert, rigid
 
 Frames = list[Frame]
 

@@ -11,12 +11,12 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from panogs_ros import load_config, open_source
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR, depth_points
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.evaluation.classes import scored_classes
 from panogs_ros.evaluation.meshes import REACH, read_mesh
-from panogs_ros.geometry import invert, rigid, transform
 from panogs_ros.language.vocabulary import load_vocabulary
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR, depth_points
-from panogs_ros.sensing.frame import Frame
 from panogs_ros.simulation import CLASSES, Street
 from panogs_ros.simulation.parts import Material, Shape, part
 from panogs_ros.simulation.shapes import CAR_SIZE

@@ -9,14 +9,14 @@ import numpy as np
 from benchmarks.verdicts.cases import Case
 from benchmarks.verdicts.scenes import Scene
 from panogs_ros import Config, Mapper, PanopticMap, load_config
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import invert
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.panoptic import iou
-from panogs_ros.geometry import invert
-from panogs_ros.panoptic.models import Models
+from panogs_ros.export.scan_labels import label_scans
+from panogs_ros.models.loading import Models
 from panogs_ros.quality.verdict import judge
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.store.scan_labels import label_scans
 from panogs_ros.viewer.report import judge_map
 
 
@@ -26,18 +26,18 @@ def settings(classes: str | None = None) -> Config:
 
 
 def run(scene: Scene, case: Case, models: Models) -> dict[str, Any]:
-    frames, ledger, start = case.change(scene.frames), Ledger(), time.process_time()
-    ledger.counts.update({"scans read": len(frames), "images read": sum(len(frame.images) for frame in frames)})
-    mapper = Mapper(settings(scene.classes), ledger, models)
+    frames, stats, start = case.change(scene.frames), RunStats(), time.process_time()
+    stats.counts.update({"scans read": len(frames), "images read": sum(len(frame.images) for frame in frames)})
+    mapper = Mapper(settings(scene.classes), stats, models)
     try:
         for frame in frames:
             mapper.add(frame)
         known = mapper.finish()
     except InputError as error:
-        result = {"verdict": "refused", "causes": judge(ledger.as_dict()).causes, "summary": str(error)}
+        result = {"verdict": "refused", "causes": judge(stats.as_dict()).causes, "summary": str(error)}
         result |= {"miou": 0.0, "path error": 1.0}
     else:
-        result = judge_map(known, ledger.as_dict()).as_dict()
+        result = judge_map(known, stats.as_dict()).as_dict()
         result |= {"miou": _miou(known, frames, scene), "path error": _path_error(known, frames, scene)}
     return result | {"expected": case.causes, "cpu seconds": round(time.process_time() - start, 1)}
 

@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from panogs_ros.batch.recordings import Recording
+from panogs_ros.batch.recordings import BatchInput
+from panogs_ros.checkpoints.settings import first_difference, job_settings
 from panogs_ros.config import Config
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.quality.verdict import Verdict
-from panogs_ros.recovery.settings import first_difference, job_settings
-from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.sources import open_source
 from panogs_ros.store.folder import holds_map, peek_json, staged
 from panogs_ros.store.lock import LOCK
@@ -23,18 +23,18 @@ from panogs_ros.store.output_folder import claim, clear_derived, has_scan_labels
 from panogs_ros.store.own_files import InTheWayError
 
 if TYPE_CHECKING:
-    from panogs_ros.panoptic.models import Models
+    from panogs_ros.models.loading import Models
 
 Loader = Callable[[Config], "Models"]
 RECIPE = "job.json"
 
 _models: "Models | None" = None  # Ray keeps a worker process for the tasks of one batch, and for no other's.
-_setup = Ledger()  # what loading them chose, such as the device
+_setup = RunStats()  # what loading them chose, such as the device
 
 
 @dataclass(frozen=True)
 class Job:
-    recording: Recording
+    recording: BatchInput
     root: Path  # the batch's output folder
     config: Config
     directory: Path = field(default_factory=Path.cwd)  # from which the paths in `config` count
@@ -90,9 +90,9 @@ class Job:
             clear_derived(self.folder)  # first, so that an earlier map never passes for this recipe's
             with staged(self.folder / RECIPE) as path:
                 path.write_text(json.dumps(self.recipe))
-        source.ledger.chosen |= _setup.chosen
+        source.stats.chosen |= _setup.chosen
         pipeline.run(source, self.folder, self.config, scan_labels=True, models=models, overwrite=True, resume=same)
-        return source.ledger.notices
+        return source.stats.notices
 
     def _earlier_recipe(self) -> dict[str, Any]:
         """The recipe that a batch left in the folder. It is empty if there is none."""
@@ -105,7 +105,7 @@ def _prepare(load: Loader | None, config: Config, threads: int) -> "Models":
     import numba
     import torch
 
-    from panogs_ros.panoptic.models import load_models
+    from panogs_ros.models.loading import load_models
 
     global _models
     torch.set_num_threads(threads)

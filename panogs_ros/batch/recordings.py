@@ -9,9 +9,9 @@ from pathlib import Path
 
 from panogs_ros.errors import InputError
 from panogs_ros.sources import uscilab3d
-from panogs_ros.sources.bag_files import ENDINGS
+from panogs_ros.sources.bag.files import ENDINGS
+from panogs_ros.sources.bag.plain_folder import is_plain_recording
 from panogs_ros.sources.datasets import KINDS
-from panogs_ros.sources.plain_folder import is_plain_recording
 
 DATES = {"train": ("2023_07_05", "2023_07_11"), "test": ("2023_08_08",)}  # USCILab3D's benchmark
 _ENDING = re.compile(f"({'|'.join(map(re.escape, (*ENDINGS, '.sens')))})$", re.IGNORECASE)
@@ -20,7 +20,7 @@ logger = logging.getLogger("panogs")
 
 
 @dataclass(frozen=True)
-class Recording:
+class BatchInput:
     name: str  # its output folder, within the batch's
     path: Path  # as `panogs map` takes it
     parts: tuple[Path, ...]  # the files and folders that hold it
@@ -31,7 +31,7 @@ class Recording:
         return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def find_recordings(path: Path, splits: Sequence[str] = ()) -> list[Recording]:
+def find_recordings(path: Path, splits: Sequence[str] = ()) -> list[BatchInput]:
     path = path.expanduser().absolute()
     if uscilab3d.recognises(path):
         return _runs(path.parent if path.name == uscilab3d.SESSIONS else path, splits)
@@ -47,13 +47,13 @@ def find_recordings(path: Path, splits: Sequence[str] = ()) -> list[Recording]:
         raise InputError(f"{path} holds no recordings. Name a folder with bags or data sets' sequences in it.")
     uses = Counter(_ENDING.sub("", name) for name in names)
     names = [short if uses[short := _ENDING.sub("", name)] == 1 else name for name in names]
-    return [Recording(name, one, (one,)) for name, one in zip(names, paths, strict=True)]
+    return [BatchInput(name, one, (one,)) for name, one in zip(names, paths, strict=True)]
 
 
-def _runs(path: Path, splits: Sequence[str]) -> list[Recording]:
+def _runs(path: Path, splits: Sequence[str]) -> list[BatchInput]:
     root = next(folder for folder in (path, *path.parents) if (folder / uscilab3d.SESSIONS).exists())
     dates = [date for split in splits for date in DATES[split]]
-    runs = [Recording(name, root / name, tuple(bags)) for name, bags in uscilab3d.list_runs(root).items()]
+    runs = [BatchInput(name, root / name, tuple(bags)) for name, bags in uscilab3d.list_runs(root).items()]
     runs = [run for run in runs if run.path.is_relative_to(path) and (not dates or run.path.parent.name in dates)]
     present = [run for run in runs if any(bag.exists() for bag in run.parts)]
     if not present:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from panogs_ros.batch.cluster import connected, share
 from panogs_ros.batch.job import Job, Loader
-from panogs_ros.batch.recordings import Recording
+from panogs_ros.batch.recordings import BatchInput
 from panogs_ros.config import Config
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import load_vocabulary
@@ -22,7 +22,7 @@ ATTEMPTS = 3  # for a recording whose worker dies; one that raises an error has 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     name: str
     state: Literal["waiting", "done", "skipped", "failed"]
     error: str = ""
@@ -33,19 +33,19 @@ class Outcome:
 
 
 def run_batch(
-    recordings: Sequence[Recording],
+    recordings: Sequence[BatchInput],
     root: Path,
     config: Config,
     address: str | None = None,
     cpus: int | None = None,
     overwrite: bool = False,
     load: Loader | None = None,
-) -> Iterator[Outcome]:
+) -> Iterator[JobResult]:
     """Yields each recording's outcome as it comes. `load` stands in for `load_models`."""
     if config.classes:
         load_vocabulary(config.classes)  # A mistake here is the batch's, not each recording's.
     root = root.expanduser().absolute()
-    listed = {recording.name: Outcome(recording.name, "waiting") for recording in recordings}
+    listed = {recording.name: JobResult(recording.name, "waiting") for recording in recordings}
     if os.path.lexists(root / SUMMARY) and not _is_summary(peek_json(root / SUMMARY)):
         raise InTheWayError.of(root / SUMMARY)
     with locked(root):
@@ -58,7 +58,7 @@ def run_batch(
 
 def _outcomes(
     jobs: Sequence[Job], address: str | None, cpus: int | None, overwrite: bool, load: Loader | None
-) -> Iterator[Outcome]:
+) -> Iterator[JobResult]:
     waiting = []
     for job in jobs:
         try:
@@ -67,7 +67,7 @@ def _outcomes(
             else:
                 waiting.append((job.recipe["input size"], job))
         except (InputError, OSError) as error:
-            yield Outcome(job.recording.name, "failed", str(error))
+            yield JobResult(job.recording.name, "failed", str(error))
     if not waiting:
         return
     with connected(address):
@@ -83,39 +83,39 @@ def _outcomes(
             yield _collect(ready, running.pop(ready))
 
 
-def _attempt(job: Job, load: Loader | None, threads: int) -> Outcome:
+def _attempt(job: Job, load: Loader | None, threads: int) -> JobResult:
     try:
         return _finished(job, "done", job.run(load, threads))
     except (InputError, OSError) as error:
-        return Outcome(job.recording.name, "failed", str(error))
+        return JobResult(job.recording.name, "failed", str(error))
 
 
-def _finished(job: Job, state: Literal["done", "skipped"], notices: Sequence[str] = ()) -> Outcome:
+def _finished(job: Job, state: Literal["done", "skipped"], notices: Sequence[str] = ()) -> JobResult:
     verdict = job.verdict()
-    return Outcome(job.recording.name, state, notices=notices, verdict=verdict.level, summary=verdict.summary)
+    return JobResult(job.recording.name, state, notices=notices, verdict=verdict.level, summary=verdict.summary)
 
 
-def _collect(ready: Any, name: str) -> Outcome:
+def _collect(ready: Any, name: str) -> JobResult:
     import ray
 
     try:
         return ray.get(ready)
     except ray.exceptions.RayTaskError as error:
         cause = f"{type(error.cause).__name__}: {error.cause}"
-        return Outcome(name, "failed", f"{cause} (the traceback is in {SUMMARY})", traceback=error.traceback_str)
+        return JobResult(name, "failed", f"{cause} (the traceback is in {SUMMARY})", traceback=error.traceback_str)
     except ray.exceptions.RayError as error:
         advice = "If memory ran out, raise --cpus, so that fewer recordings run at once."
-        return Outcome(name, "failed", f"Its worker died at each attempt. {advice}", traceback=str(error))
+        return JobResult(name, "failed", f"Its worker died at each attempt. {advice}", traceback=str(error))
 
 
 def _is_summary(document: Any) -> bool:
     """Whether it is what `_write_summary` writes."""
-    keys = {field.name for field in fields(Outcome)}
+    keys = {field.name for field in fields(JobResult)}
     return isinstance(document, list) and all(
         isinstance(row, dict) and {"name", "state"} <= row.keys() <= keys for row in document
     )
 
 
-def _write_summary(root: Path, listed: dict[str, Outcome]) -> None:
+def _write_summary(root: Path, listed: dict[str, JobResult]) -> None:
     with staged(root / SUMMARY) as path:
         path.write_text(json.dumps([{k: v for k, v in asdict(one).items() if v} for one in listed.values()], indent=1))

@@ -11,16 +11,16 @@ from panogs_ros.calibration.board import Board
 from panogs_ros.calibration.extrinsics import Sighting, fit_extrinsic, misses, sight
 from panogs_ros.calibration.holds import Hold, Holds
 from panogs_ros.calibration.intrinsics import FORMS, UNDISTORTED, Form, board_poses, choose_lens, coverage, fit_lens
-from panogs_ros.calibration.outcome import Outcome, for_each_camera
+from panogs_ros.calibration.outcome import CalibrationResult, for_each_camera
 from panogs_ros.calibration.patches import board_markers, find_patches, match_patches
-from panogs_ros.calibration.sessions import Session
+from panogs_ros.calibration.sessions import BoardRecording
+from panogs_ros.core.geometry import align, separation, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import align, separation, transform
-from panogs_ros.sensing.calibration_files import CameraCalibration
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.overlay import draw_overlay
-from panogs_ros.sensing.registration import usable
-from panogs_ros.sensing.rig import is_rectified
+from panogs_ros.ingest.calibration_files import CameraCalibration
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.overlay import draw_overlay
+from panogs_ros.ingest.rig import is_rectified
+from panogs_ros.odometry.registration import usable
 
 LensChoice = Literal["auto", "keep", "plumb_bob", "equidistant"]
 FEWEST = 5  # poses
@@ -39,14 +39,14 @@ class _Fit:
     outline: np.ndarray
 
 
-def calibrate(session: Session, board: Board, lens: LensChoice = "auto") -> list[Outcome]:
+def calibrate(session: BoardRecording, board: Board, lens: LensChoice = "auto") -> list[CalibrationResult]:
     window = int(np.clip(session.length // 60, 1, 10)) if session.continuous else 1
-    cameras = {name: Holds(board, window, session.ledger) for name in session.lenses}
+    cameras = {name: Holds(board, window, session.stats) for name in session.lenses}
     for shots in session.moments:
         for shot in shots:
             cameras[shot.camera].add(shot)
 
-    def solve(name: str, holds: Holds) -> Outcome:
+    def solve(name: str, holds: Holds) -> CalibrationResult:
         holds.search()
         known = session.lenses[name] if lens in ("auto", "keep") else None
         if lens == "keep" and known is None:
@@ -54,10 +54,12 @@ def calibrate(session: Session, board: Board, lens: LensChoice = "auto") -> list
         forms = [form for form in FORMS if lens in ("auto", form[0])]
         return _calibrate(name, holds.found, board, known, [UNDISTORTED] if forms and is_rectified(name) else forms)
 
-    return for_each_camera(solve, cameras, session.ledger)
+    return for_each_camera(solve, cameras, session.stats)
 
 
-def _calibrate(name: str, holds: Sequence[Hold], board: Board, known: Lens | None, forms: Sequence[Form]) -> Outcome:
+def _calibrate(
+    name: str, holds: Sequence[Hold], board: Board, known: Lens | None, forms: Sequence[Form]
+) -> CalibrationResult:
     if not holds:
         raise InputError(
             f"No picture shows a whole board of {board.squares[0]}x{board.squares[1]} squares. Count the squares, "
@@ -115,7 +117,7 @@ def _calibrate(name: str, holds: Sequence[Hold], board: Board, known: Lens | Non
         )
     shown = list(sightings)[:: len(used) // 2][:2]
     overlays = {hold.shot.name: _overlay(hold, sightings[hold], fit) for hold in shown}
-    return Outcome(CameraCalibration(name, lens, fit.camera_from_lidar), figures, summary, overlays)
+    return CalibrationResult(CameraCalibration(name, lens, fit.camera_from_lidar), figures, summary, overlays)
 
 
 def _check_tilts(camera_from_boards: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.spatial import cKDTree
 
 from panogs_ros.calibration.extrinsics import nudge
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
 
 MOST_POINTS = 16_000  # of a view; OpenCV samples fewer than 2**15 pairs at once
 FEWEST_PAIRS, NEIGHBOURS = 50, 12
@@ -22,7 +22,7 @@ METRES_PER_RADIAN = 8.0  # a shift and a turn that move the points about as far 
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ScanImagePair:
     """A picture, and the scan as it would have been at that instant."""
 
     camera: Camera
@@ -43,7 +43,7 @@ class Contrasts:
     apart: np.ndarray  # [P] positive across a step in range; 0 on average nearby
 
 
-def find_contrasts(view: View, spacing: float, count: int) -> Contrasts | None:
+def find_contrasts(view: ScanImagePair, spacing: float, count: int) -> Contrasts | None:
     """Pairs up to `count` points with those `spacing` radians beside and above them. None if next to none pair."""
     camera, points, intensities = view.camera, view.points, view.intensities
     ranges = np.linalg.norm(points, axis=1)

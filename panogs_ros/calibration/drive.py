@@ -7,19 +7,19 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from panogs_ros.calibration.contrast import View
-from panogs_ros.calibration.outcome import Outcome, for_each_camera
+from panogs_ros.calibration.contrast import ScanImagePair
+from panogs_ros.calibration.outcome import CalibrationResult, for_each_camera
 from panogs_ros.calibration.search import ADVICE, Search, polish
 from panogs_ros.calibration.sessions import NO_LIDAR
+from panogs_ros.core.frame import Frame, Image, Scan, UnreadableImageError
+from panogs_ros.core.geometry import interpolate, invert, separation, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import interpolate, invert, separation, transform
-from panogs_ros.sensing.calibration_files import CameraCalibration
-from panogs_ros.sensing.frame import Frame, Image, Scan, UnreadableImageError
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.sensing.overlay import draw_overlay
-from panogs_ros.sensing.registration import usable
+from panogs_ros.ingest.calibration_files import CameraCalibration
+from panogs_ros.ingest.overlay import draw_overlay
+from panogs_ros.odometry.localiser import Odometry
+from panogs_ros.odometry.registration import usable
 from panogs_ros.sources import Source
-from panogs_ros.sources.bag import BagSource
+from panogs_ros.sources.bag.source import BagSource
 from panogs_ros.sources.folder import FolderSource
 
 SPACING = 0.8  # metres between a camera's views
@@ -28,13 +28,13 @@ SHARPEST = 1000  # pixels of focal length; more is finer than a LiDAR
 WORST_GAP = 0.2, np.radians(1)  # between the answers of the drive's two halves
 
 
-def refine(source: Source, frames: Iterable[Frame]) -> list[Outcome]:
+def refine(source: Source, frames: Iterable[Frame]) -> list[CalibrationResult]:
     """`frames` are those of `source`, perhaps behind a progress bar. They are read until each camera has its views."""
-    cameras: dict[str, list[View]] = {}
+    cameras: dict[str, list[ScanImagePair]] = {}
     rough: dict[str, np.ndarray] = {}
     places: dict[str, np.ndarray] = {}
     # The first scan has no speed yet, and so is not deskewed.
-    for scan in islice(filter(None, map(Odometry(source.ledger).locate, frames)), 1, None):
+    for scan in islice(filter(None, map(Odometry(source.stats).locate, frames)), 1, None):
         if scan.frame.sensor == "depth":
             raise InputError(NO_LIDAR)
         for image, pose in zip(scan.frame.images, scan.world_from_cameras, strict=True):
@@ -48,16 +48,16 @@ def refine(source: Source, frames: Iterable[Frame]) -> list[Outcome]:
                 views.append(_view(scan, image, pose))
                 places[name] = pose
             except UnreadableImageError as error:
-                source.ledger.drop(f"image: {error}")
+                source.stats.drop(f"image: {error}")
         if {len(views) for views in cameras.values()} == {VIEWS}:
             break
     if not cameras:
         raise InputError("No scan has a picture beside it. See what `panogs inspect` says of the recording.")
 
-    def solve(name: str, views: list[View]) -> Outcome:
+    def solve(name: str, views: list[ScanImagePair]) -> CalibrationResult:
         return refine_camera(replace(_given(source, name), camera_from_lidar=rough[name]), views)
 
-    return for_each_camera(solve, cameras, source.ledger)
+    return for_each_camera(solve, cameras, source.stats)
 
 
 def _given(source: Source, name: str) -> CameraCalibration:
@@ -67,7 +67,7 @@ def _given(source: Source, name: str) -> CameraCalibration:
     return CameraCalibration(name, source.lens if isinstance(source, FolderSource) else None)
 
 
-def _view(scan: Scan, image: Image, world_from_camera: np.ndarray) -> View:
+def _view(scan: Scan, image: Image, world_from_camera: np.ndarray) -> ScanImagePair:
     camera, scale = image.camera, min(1.0, SHARPEST / image.camera.fx)
     camera = camera.resized(round(camera.width * scale), round(camera.height * scale))
     pixels = cv2.resize(image.decode(), (camera.width, camera.height), interpolation=cv2.INTER_AREA)
@@ -76,10 +76,10 @@ def _view(scan: Scan, image: Image, world_from_camera: np.ndarray) -> View:
     kept = usable(scan.points) & wider.project(points)[1]
     intensities = np.zeros(len(points)) if scan.frame.intensities is None else np.nan_to_num(scan.frame.intensities)
     points = transform(invert(image.camera_from_sensor), points[kept])
-    return View(camera, pixels, points.astype(np.float32), intensities[kept].astype(np.float32))
+    return ScanImagePair(camera, pixels, points.astype(np.float32), intensities[kept].astype(np.float32))
 
 
-def refine_camera(given: CameraCalibration, views: Sequence[View]) -> Outcome:
+def refine_camera(given: CameraCalibration, views: Sequence[ScanImagePair]) -> CalibrationResult:
     """Both halves of the drive must prefer the answer to all else that they found. A false peak seldom wins twice."""
     rough = np.asarray(given.camera_from_lidar)
     if len(views) < FEWEST:
@@ -111,4 +111,4 @@ def refine_camera(given: CameraCalibration, views: Sequence[View]) -> Outcome:
     )
     view, poses = views[len(views) // 2], {"as given": rough, "refined": pose}
     overlays = {text: draw_overlay(view.pixels, view.camera, transform(at, view.points)) for text, at in poses.items()}
-    return Outcome(replace(given, camera_from_lidar=pose), figures, summary, overlays)
+    return CalibrationResult(replace(given, camera_from_lidar=pose), figures, summary, overlays)

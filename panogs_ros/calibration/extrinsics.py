@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from panogs_ros.calibration.board import Board
 from panogs_ros.calibration.patches import SLAB
-from panogs_ros.geometry import rigid, transform
+from panogs_ros.core.geometry import rigid, transform
 
 NOISE = 0.01  # metres; larger residuals count for less and less
 FACE_POINTS = 200

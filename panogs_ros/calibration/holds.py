@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from panogs_ros.calibration.board import Board, find_corners
-from panogs_ros.calibration.sessions import Shot
-from panogs_ros.sensing.frame import UnreadableImageError
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.calibration.sessions import BoardFrame
+from panogs_ros.core.frame import UnreadableImageError
+from panogs_ros.core.run_stats import RunStats
 
 MOST_HOLDS = 60
 SAME_PLACE = 0.015  # of the picture's width
@@ -20,7 +20,7 @@ SAME_PICTURE = 0.002  # the share of pixels that changed
 
 @dataclass(frozen=True, eq=False)
 class Hold:
-    shot: Shot
+    shot: BoardFrame
     corners: np.ndarray  # [N, 2] raw pixels
     size: tuple[int, int]  # of the picture
     motion: float  # the share of pixels that changed since the picture before
@@ -29,18 +29,18 @@ class Hold:
 class Holds:
     """One camera's. Looking for the board is slow, so only the stillest of every `window` pictures is searched."""
 
-    def __init__(self, board: Board, window: int, ledger: Ledger) -> None:
+    def __init__(self, board: Board, window: int, stats: RunStats) -> None:
         self.found: list[Hold] = []
-        self._board, self._window, self._ledger = board, window, ledger
-        self._waiting: list[tuple[float, np.ndarray, Shot]] = []
+        self._board, self._window, self._stats = board, window, stats
+        self._waiting: list[tuple[float, np.ndarray, BoardFrame]] = []
         self._previous: np.ndarray | None = None
         self._searched: np.ndarray | None = None
 
-    def add(self, shot: Shot) -> None:
+    def add(self, shot: BoardFrame) -> None:
         try:
             pixels = shot.pixels()
         except UnreadableImageError as error:
-            self._ledger.drop(f"image: {error}")
+            self._stats.drop(f"image: {error}")
             return
         small = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (160, 120), interpolation=cv2.INTER_AREA)
         self._waiting.append((_change(self._previous, small), small, shot))

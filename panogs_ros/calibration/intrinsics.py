@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.calibration.board import Board
+from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import rigid, transform
-from panogs_ros.sensing.lens import Lens, Model, make_lens
-from panogs_ros.sensing.rays import pixel_rays
+from panogs_ros.ingest.lens import Lens, Model, make_lens
+from panogs_ros.ingest.rays import pixel_rays
 
 _FISHEYE = cv2.fisheye.CALIB_USE_INTRINSIC_GUESS | cv2.fisheye.CALIB_RECOMPUTE_EXTRINSIC | cv2.fisheye.CALIB_FIX_SKEW
 _RADIAL = cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST

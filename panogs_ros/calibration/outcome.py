@@ -7,17 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
+from panogs_ros.core.picture_files import save_picture
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.calibration_files import CameraCalibration, write_calibration
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.overlay import stack_panels
-from panogs_ros.sensing.picture_files import save_picture
+from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
+from panogs_ros.ingest.overlay import stack_panels
 
 Evidence = TypeVar("Evidence")
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class CalibrationResult:
     calibration: CameraCalibration
     figures: dict[str, float]  # each name ends in its unit
     summary: str  # the figures in words
@@ -25,8 +25,8 @@ class Outcome:
 
 
 def for_each_camera(
-    solve: Callable[[str, Evidence], Outcome], cameras: Mapping[str, Evidence], ledger: Ledger
-) -> list[Outcome]:
+    solve: Callable[[str, Evidence], CalibrationResult], cameras: Mapping[str, Evidence], stats: RunStats
+) -> list[CalibrationResult]:
     """A camera of a rig that cannot be calibrated is left out. If none can, that is the error."""
     outcomes, faults = [], []
     for name, evidence in cameras.items():
@@ -37,11 +37,11 @@ def for_each_camera(
     if not outcomes:
         raise InputError("\n".join(faults))
     for fault in faults:
-        ledger.notice(f"A camera is left out. {fault}")
+        stats.notice(f"A camera is left out. {fault}")
     return outcomes
 
 
-def write_outcomes(outcomes: Sequence[Outcome], file: Path, overlay: Path) -> None:
+def write_outcomes(outcomes: Sequence[CalibrationResult], file: Path, overlay: Path) -> None:
     panels = {f"{one.calibration.name} {text}": picture for one in outcomes for text, picture in one.overlays.items()}
     save_picture(overlay, stack_panels(list(panels.values()), list(panels)))
     write_calibration(file, [outcome.calibration for outcome in outcomes])

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from panogs_ros.calibration.board import Board
-from panogs_ros.geometry import align, transform
-from panogs_ros.sensing.registration import thin
+from panogs_ros.core.geometry import align, transform
+from panogs_ros.odometry.registration import thin
 
 BASELINE = 2.0  # metres; the most by which the camera and the LiDAR may differ in their distance from the board
 SLAB = 0.04  # half the thickness of a plane, in a LiDAR's noise

@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from panogs_ros.calibration.contrast import Contrasts, View, agreement, climb, find_contrasts
+from panogs_ros.calibration.contrast import Contrasts, ScanImagePair, agreement, climb, find_contrasts
 from panogs_ros.calibration.extrinsics import nudge
+from panogs_ros.core.geometry import separation
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import separation
 
 COARSE, MEDIUM, FINE = np.radians([1, 0.5, 0.25])  # between the points of a pair
 FEW_POINTS, MANY_POINTS = 30_000, 200_000  # in all the views together
@@ -25,7 +25,7 @@ ADVICE = "Start within about 4 degrees and 30 cm, drive in daylight past cars, p
 class Search:
     """Climbs on few points, and compares the peaks on many."""
 
-    def __init__(self, views: Sequence[View], rough: np.ndarray) -> None:
+    def __init__(self, views: Sequence[ScanImagePair], rough: np.ndarray) -> None:
         self._rough, self._coarse = rough, _contrasts(views, COARSE, FEW_POINTS)
         if not self._coarse:
             raise InputError("Next to no LiDAR points fall in its pictures. See `panogs inspect --overlay`.")
@@ -53,7 +53,7 @@ class Search:
         return max(near, key=lambda peak: _score(self._judges, peak))
 
 
-def polish(views: Sequence[View], pose: np.ndarray) -> np.ndarray:
+def polish(views: Sequence[ScanImagePair], pose: np.ndarray) -> np.ndarray:
     """With many more points, as finely as the LiDAR's are spaced."""
     for spacing in (MEDIUM, FINE):
         if contrasts := _contrasts(views, spacing, MANY_POINTS):
@@ -61,7 +61,7 @@ def polish(views: Sequence[View], pose: np.ndarray) -> np.ndarray:
     return pose
 
 
-def _contrasts(views: Sequence[View], spacing: float, points: int) -> list[Contrasts]:
+def _contrasts(views: Sequence[ScanImagePair], spacing: float, points: int) -> list[Contrasts]:
     """None at all unless most views have some."""
     found = [one for view in views if (one := find_contrasts(view, spacing, points // len(views)))]
     return found if 2 * len(found) > len(views) else []

@@ -11,28 +11,28 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.limits import check_point_count
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.assembler import Assembler
-from panogs_ros.sensing.calibration_files import CameraCalibration, given_calibrations, names_topic
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.cloud_files import read_points
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.limits import check_point_count
-from panogs_ros.sensing.rig import UncalibratedError
-from panogs_ros.sensing.topics import choose_topics
-from panogs_ros.sources.bag_clocks import guess_clocks
-from panogs_ros.sources.bag_playback import Playback
-from panogs_ros.sources.bag_survey import Survey
+from panogs_ros.ingest.assembler import Assembler
+from panogs_ros.ingest.calibration_files import CameraCalibration, given_calibrations, names_topic
+from panogs_ros.ingest.cloud_files import read_points
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.rig import UncalibratedError
+from panogs_ros.ingest.topics import choose_topics
+from panogs_ros.sources.bag.clocks import guess_clocks
+from panogs_ros.sources.bag.playback import Playback
+from panogs_ros.sources.bag.recording import Recording
+from panogs_ros.sources.bag.survey import Survey
 from panogs_ros.sources.folder import image_size, read_color
-from panogs_ros.sources.recording import Recording
 
 RAW = Lens(Camera("", 0, 0, 1, 1, 0, 0))  # leaves pictures of any size as they are
 NO_LIDAR = "The scans are a depth camera's, whose maker calibrates it. `panogs calibrate` needs a LiDAR."
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class BoardFrame:
     camera: str
     name: str
     pixels: Callable[[], np.ndarray]  # [H, W, 3] raw RGB; raises UnreadableImageError
@@ -40,15 +40,15 @@ class Shot:
 
 
 @dataclass(frozen=True, eq=False)
-class Session:
+class BoardRecording:
     lenses: dict[str, Lens | None]  # every camera, and what CameraInfo or a file says of it
-    moments: Iterable[list[Shot]]  # one list a scan
+    moments: Iterable[list[BoardFrame]]  # one list a scan
     length: int
     continuous: bool  # a film, rather than chosen pictures
-    ledger: Ledger
+    stats: RunStats
 
 
-def open_session(paths: Sequence[Path], settings: InputSettings) -> Session:
+def open_board_recording(paths: Sequence[Path], settings: InputSettings) -> BoardRecording:
     """Bags, or folders of pictures and .pcd files."""
     files = sorted(file for path in paths for file in path.rglob("[!.]*"))
     kinds = {file.suffix.lower() for file in files}
@@ -57,7 +57,7 @@ def open_session(paths: Sequence[Path], settings: InputSettings) -> Session:
     return _from_bags(Recording(paths), settings)
 
 
-def _from_bags(recording: Recording, settings: InputSettings) -> Session:
+def _from_bags(recording: Recording, settings: InputSettings) -> BoardRecording:
     bare = settings.model_copy(update={"calibration": []})
     topics = choose_topics(recording.types, bare, [CameraCalibration("", RAW)])
     if topics.depth:
@@ -65,7 +65,7 @@ def _from_bags(recording: Recording, settings: InputSettings) -> Session:
     survey = Survey(recording, bare, [CameraCalibration(topic, RAW, np.eye(4)) for topic in topics.cameras])
     if obstacles := survey.obstacles():
         raise InputError(obstacles[0])
-    rig = Assembler(survey.topics, settings, survey.ledger).rig
+    rig = Assembler(survey.topics, settings, survey.stats).rig
     rig.infos = survey.probe.rig.infos
     lenses: dict[str, Lens | None] = dict.fromkeys(survey.images)
     for topic in lenses:
@@ -74,13 +74,13 @@ def _from_bags(recording: Recording, settings: InputSettings) -> Session:
     # The robot stands still, so motion cannot tell the clocks; a board that is held still forgives them.
     offsets = {topic: clock.offset for topic, clock in guess_clocks(survey).items() if topic in lenses}
     moments = (
-        [Shot(image.camera.name, f"scan {frame.name}", image.decode, frame.points.copy) for image in frame.images]
-        for frame in Playback(survey, offsets).frames(survey.ledger)
+        [BoardFrame(image.camera.name, f"scan {frame.name}", image.decode, frame.points.copy) for image in frame.images]
+        for frame in Playback(survey, offsets).frames(survey.stats)
     )
-    return Session(lenses, moments, recording.counts[topics.scans], True, survey.ledger)
+    return BoardRecording(lenses, moments, recording.counts[topics.scans], True, survey.stats)
 
 
-def _from_files(files: Sequence[Path], settings: InputSettings) -> Session:
+def _from_files(files: Sequence[Path], settings: InputSettings) -> BoardRecording:
     """A picture goes with the scan whose name ends in the same number; each folder of pictures is a camera."""
     # Tools also save the part that they cut out, so the largest file of a number is its scan.
     clouds = sorted((file for file in files if file.suffix.lower() == ".pcd"), key=lambda file: file.stat().st_size)
@@ -94,7 +94,7 @@ def _from_files(files: Sequence[Path], settings: InputSettings) -> Session:
     if len({folder.name for folder in folders}) < len(folders):
         raise InputError(f"{' and '.join(map(str, folders))} hold pictures. Give each camera's folder its own name.")
     lenses: dict[str, Lens | None] = {}
-    moments: dict[Decimal | None, list[Shot]] = {number: [] for number in sorted(scans)}
+    moments: dict[Decimal | None, list[BoardFrame]] = {number: [] for number in sorted(scans)}
     for folder, pictures in folders.items():
         name, size = folder.name if len(folders) > 1 else "", image_size(pictures, folder)
         known = [one.lens for one in given_calibrations(settings) if one.lens and names_topic(name, one.name)]
@@ -102,8 +102,8 @@ def _from_files(files: Sequence[Path], settings: InputSettings) -> Session:
         for file in pictures:
             number = _number(file)
             points = partial(_read_points, scans[number])  # type: ignore[index]
-            moments[number].append(Shot(name, file.name, partial(read_color, file, raw), points))
-    return Session(lenses, moments.values(), len(moments), False, Ledger())
+            moments[number].append(BoardFrame(name, file.name, partial(read_color, file, raw), points))
+    return BoardRecording(lenses, moments.values(), len(moments), False, RunStats())
 
 
 def _number(file: Path) -> Decimal | None:

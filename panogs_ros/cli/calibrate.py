@@ -52,13 +52,16 @@ def calibrate(
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         if refine:
             source = open_source(*inputs, config=settings)
-            ledger, outcomes = source.ledger, drive.refine(source, progress.track(source, description="Refining"))
+            stats, outcomes = source.stats, drive.refine(source, progress.track(source, description="Refining"))
         else:
-            target, session = board.parse_board(squares, square_mm), sessions.open_session(inputs, settings.input)
+            target, session = (
+                board.parse_board(squares, square_mm),
+                sessions.open_board_recording(inputs, settings.input),
+            )
             moments = progress.track(session.moments, session.length, description="Finding the board")
-            ledger, outcomes = session.ledger, checkerboard.calibrate(replace(session, moments=moments), target, lens)
-    for reason, count in ledger.dropped.items():
-        ledger.notice(f"Skipped {count}: {reason}")
+            stats, outcomes = session.stats, checkerboard.calibrate(replace(session, moments=moments), target, lens)
+    for reason, count in stats.dropped.items():
+        stats.notice(f"Skipped {count}: {reason}")
     outcome.write_outcomes(outcomes, output, overlay)
     if as_json:
         print(json.dumps([{"name": one.calibration.name, **one.figures} for one in outcomes], indent=2))

@@ -84,7 +84,7 @@ def _export_map(folder: Path, files: list[Path], layout: str, grid: dict[str, fl
 
     known, given = PanopticMap.load(folder), {key: value for key, value in grid.items() if value is not None}
     usual = Output(folder).config.node.model_dump()
-    if known.contents.facts.sensor == "depth":
+    if known.contents.metadata.sensor == "depth":
         usual["costmap_resolution"] = min(usual["costmap_resolution"], _ROOM_CELL)
     settings = validate(NodeSettings, usual | given, "The Nav2 map")
     files[0].parent.mkdir(parents=True, exist_ok=True)

@@ -22,8 +22,8 @@ def inspect(
 ) -> None:
     """Say what a recording holds, what map would choose, and what is lacking."""
     from panogs_ros import inspection
-    from panogs_ros.sensing.ledger import logger
-    from panogs_ros.sensing.picture_files import check_picture_path
+    from panogs_ros.core.picture_files import check_picture_path
+    from panogs_ros.core.run_stats import logger
 
     if write_config and (write_config.exists() or write_config.is_symlink()):
         raise InputError(f"{write_config} exists. Name a new file.")

@@ -42,7 +42,8 @@ def render(
     which, pixels = _slice(frames), _size(size) if size else None
 
     from panogs_ros import PanopticMap
-    from panogs_ros.viewer import renders, shots
+    from panogs_ros.viewer import camera_path as shots
+    from panogs_ros.viewer import renders
 
     known = PanopticMap.load(folder)
     chosen = shots.looking(point(eye, "--from"), point(target, "--to")) if eye else shots.along(known, camera, poses)

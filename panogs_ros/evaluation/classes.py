@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import BaseModel, RootModel
 
 from panogs_ros.config.documents import parse_yaml, read_yaml, suggest, validate
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import Text, Vocabulary, load_vocabulary
-from panogs_ros.sensing.ledger import logger
 
 _TABLES = files("panogs_ros.evaluation") / "tables"
 

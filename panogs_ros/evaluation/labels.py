@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.association import classification, tubes
 from panogs_ros.evaluation.classes import Classes, scored_classes, spelling
@@ -16,7 +17,6 @@ from panogs_ros.evaluation.panoptic import accuracy, confusion, iou, quality
 from panogs_ros.evaluation.precision import average_precision
 from panogs_ros.evaluation.scans import compare_scans, truth_files
 from panogs_ros.evaluation.scene import BINS, Scene
-from panogs_ros.sensing.ledger import logger
 
 LEAST_IN_SCAN, LEAST_IN_MESH = 50, 100  # the points from which the two benchmarks count an instance
 

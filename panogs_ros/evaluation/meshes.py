@@ -12,8 +12,8 @@ from panogs_ros.evaluation.classes import Classes, table
 from panogs_ros.evaluation.output import NothingToScoreError, Output
 from panogs_ros.evaluation.overlaps import Labels, Overlaps
 from panogs_ros.evaluation.scene import Scene
+from panogs_ros.ingest.cloud_files import read_columns, read_points
 from panogs_ros.language.vocabulary import load_vocabulary
-from panogs_ros.sensing.cloud_files import read_columns, read_points
 
 REACH = 0.1  # metres from a true vertex to the map's point that labels it
 

@@ -9,11 +9,11 @@ from scipy.spatial import cKDTree
 
 from panogs_ros.config import Config
 from panogs_ros.config.documents import read_json, validate
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.cloud_files import read_columns
+from panogs_ros.ingest.pose_files import read_tum
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
-from panogs_ros.sensing.cloud_files import read_columns
-from panogs_ros.sensing.pose_files import read_tum
-from panogs_ros.sensing.trajectory import Trajectory
 from panogs_ros.store.reading import read_run
 
 

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from panogs_ros.core.geometry import transform
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.classes import Classes
 from panogs_ros.evaluation.output import NothingToScoreError, Output
 from panogs_ros.evaluation.overlaps import Labels, Overlaps
 from panogs_ros.evaluation.scene import Scene, two_by_two
-from panogs_ros.geometry import transform
-from panogs_ros.sensing.cloud_files import read_columns
-from panogs_ros.sensing.kitti_calibration import odometry_calibration
-from panogs_ros.sensing.ledger import logger
-from panogs_ros.sensing.pose_files import nanoseconds
+from panogs_ros.ingest.cloud_files import read_columns
+from panogs_ros.ingest.kitti_calibration import odometry_calibration
+from panogs_ros.ingest.pose_files import nanoseconds
 from panogs_ros.sources.folder import image_size
 
 MOVING = 251  # and above, in motion files

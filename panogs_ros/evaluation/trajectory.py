@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import align, transform
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.output import NothingToScoreError, Output
-from panogs_ros.geometry import align, transform
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.pose_files import read_poses
-from panogs_ros.sensing.trajectory import Trajectory
+from panogs_ros.ingest.pose_files import read_poses
 from panogs_ros.sources.datasets import open_dataset
 from panogs_ros.sources.folder import FolderSource
 

@@ -7,17 +7,17 @@ import cv2
 import numpy as np
 
 from panogs_ros.config import Config
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.frame import Scan, UnreadableImageError
+from panogs_ros.core.picture_files import check_picture_path, save_picture
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.output import NothingToScoreError, Output
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.frame import Scan, UnreadableImageError
-from panogs_ros.sensing.odometry import follow
-from panogs_ros.sensing.picture_files import check_picture_path, save_picture
+from panogs_ros.export.own_input import OtherInputError, own_frames
+from panogs_ros.odometry.localiser import follow
 from panogs_ros.sources import Source, open_source
 from panogs_ros.splatting.target import pictured, reach
-from panogs_ros.splatting.visibility import sparse_depth
-from panogs_ros.store.own_input import OtherInputError, own_frames
 from panogs_ros.store.reading import read_map
+from panogs_ros.voxels.visibility import sparse_depth
 
 FIGURES = ("psnr", "ssim", "psnr_whole", "ssim_whole", "reach", "depth_mean", "depth_median", "depth_drawn")
 
@@ -27,7 +27,7 @@ Draw = Callable[[Camera, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 def score_views(output: Output, recording: Path, pictures: Path | None = None) -> dict[str, float | None]:
     """Means over the left-out views. `pictures` gets each one, above its drawing."""
     scans = left_out(output, recording)
-    from panogs_ros.store.panoptic_map import PanopticMap  # It brings torch, which the other scores do without.
+    from panogs_ros.panoptic_map import PanopticMap  # It brings torch, which the other scores do without.
 
     for path in pictures.glob("[0-9]*_[0-9]*.png") if pictures else ():
         check_picture_path(path)
@@ -56,7 +56,7 @@ def left_out(output: Output, recording: Path) -> Iterator[Scan]:
     mapped = set(trajectory.stamps.tolist())
     first, last = min(mapped), max(mapped)
     frames = (f for f in _open(recording, finer) if first < f.stamp < last and f.stamp not in mapped)
-    levelling = read_map(output.path).contents.facts.world_from_poses
+    levelling = read_map(output.path).contents.metadata.world_from_poses
     return (
         follow(f, trajectory, None if f.world_from_sensor is None else levelling @ f.world_from_sensor) for f in frames
     )

@@ -7,24 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
+from panogs_ros.core.frame import Frame
 from panogs_ros.errors import InputError
 from panogs_ros.export import semantickitti, uscilab3d
 from panogs_ros.export.catalogue import CATALOGUE, Catalogue, Entry, open_catalogue
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.store.exports import write_classes, write_yaml
+from panogs_ros.export.map_files import write_classes, write_yaml
+from panogs_ros.export.own_input import own_frames
+from panogs_ros.export.scan_labels import LabelledScan, label_scans, short_ids
+from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.store.folder import clear_partial
 from panogs_ros.store.lock import locked
 from panogs_ros.store.output_folder import ID_TABLE
 from panogs_ros.store.own_files import OwnFiles, files_under
-from panogs_ros.store.own_input import own_frames
-from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.scan_labels import LabelledScan, label_scans, short_ids
 
 LAYOUTS = {"semantickitti": semantickitti, "uscilab3d": uscilab3d}
 
 
 def export(
-    known: PanopticMap,
+    known: LabelledMap,
     origin: Path,
     frames: Iterable[Frame],
     root: Path,
@@ -72,7 +72,7 @@ def _name(catalogue: Catalogue, entry: Entry, given: str | None) -> str:
     return next((name for name, other in catalogue.sequences.items() if other.map == entry.map), free)
 
 
-def _scans(known: PanopticMap, frames: Iterable[Frame], entry: Entry) -> Iterator[LabelledScan]:
+def _scans(known: LabelledMap, frames: Iterable[Frame], entry: Entry) -> Iterator[LabelledScan]:
     """The input may be a stretch of what was mapped."""
     for labelled in label_scans(known, own_frames(known.contents, frames, entry.map, whole=False)):
         entry.scans.append(labelled.scan.frame.name)

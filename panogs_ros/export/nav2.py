@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +11,10 @@ from panogs_ros.config.node import NodeSettings
 from panogs_ros.config.section import limits
 from panogs_ros.errors import InputError
 from panogs_ros.export.costmap import CONTEXT, UNKNOWN, rasterise
-from panogs_ros.store.exports import write_yaml
+from panogs_ros.export.map_files import write_yaml
+from panogs_ros.map.labelled_map import LabelledMap
+from panogs_ros.map.results import LabelledCloud
 from panogs_ros.store.folder import staged
-
-if TYPE_CHECKING:
-    from panogs_ros.store.panoptic_map import PanopticMap
-    from panogs_ros.store.results import LabelledCloud
 
 SIDE = 500  # cells along a tile
 BORDER = 5  # unknown cells around the map
@@ -29,7 +26,7 @@ _OCCUPIED, _FREE, _UNSEEN = 0, 254, 205
 _ROW = np.dtype([("point", float, 3), ("label", np.uint16)])
 
 
-def write_nav2(known: "PanopticMap", file: Path, settings: NodeSettings, keep_costs: bool) -> None:
+def write_nav2(known: LabelledMap, file: Path, settings: NodeSettings, keep_costs: bool) -> None:
     """`file` is the YAML, and the PGM goes beside it. Unless it is to `keep_costs`, a cell is free or occupied."""
     cell, picture = settings.costmap_resolution, file.with_suffix(".pgm")
     with staged(file) as listing, staged(picture) as path, TemporaryDirectory(dir=path.parent) as tiles:
@@ -77,10 +74,10 @@ def _sort_into_tiles(clouds: Iterable["LabelledCloud"], folder: Path, cell: floa
 
 
 def _bands(
-    known: "PanopticMap", folder: Path, low: np.ndarray, high: np.ndarray, settings: NodeSettings
+    known: LabelledMap, folder: Path, low: np.ndarray, high: np.ndarray, settings: NodeSettings
 ) -> Iterator[np.ndarray]:
     """The costs of each row of tiles, from the top down, as a picture has them."""
-    voxel = known.contents.facts.voxel
+    voxel = known.contents.metadata.voxel
     columns, rows = (np.r_[a, np.arange((a // SIDE + 1) * SIDE, b, SIDE), b] for a, b in np.c_[low, high])
     for top, bottom in pairwise(rows[::-1]):
         parts = []

@@ -1,22 +1,19 @@
 """The labelled cloud in PCL's format, a submap at a time."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pypcd4 import Encoding, MetaData
 
-from panogs_ros.store.exports import cloud_size, float32_offset, pcl_fields
+from panogs_ros.export.map_files import cloud_size, float32_offset, pcl_fields
+from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.store.folder import staged
-
-if TYPE_CHECKING:
-    from panogs_ros.store.panoptic_map import PanopticMap
 
 _FIELDS = ("x", "y", "z", "rgb", "label", "instance", "confidence")
 _TYPES = tuple("FFFFUUF")
 
 
-def write_pcd(known: "PanopticMap", file: Path) -> None:
+def write_pcd(known: LabelledMap, file: Path) -> None:
     """PCL's points are float32, so a far-off map is moved, and a comment says by how much."""
     count, offset = cloud_size(known), float32_offset(known)
     header = MetaData(fields=_FIELDS, size=(4,) * 7, type=_TYPES, count=(1,) * 7, points=count, width=count)

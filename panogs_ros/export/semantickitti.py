@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from panogs_ros.core.frame import Image, UnreadableImageError
+from panogs_ros.core.geometry import invert
 from panogs_ros.errors import InputError
 from panogs_ros.export.catalogue import SPLITS, Catalogue
-from panogs_ros.geometry import invert
+from panogs_ros.export.scan_labels import LabelledScan
+from panogs_ros.export.short_ids import ShortIds
 from panogs_ros.language.vocabulary import Vocabulary
-from panogs_ros.sensing.frame import Image, UnreadableImageError
-from panogs_ros.store.scan_labels import LabelledScan
-from panogs_ros.store.short_ids import ShortIds
 
 CLASS_FILE = "semantic-kitti.yaml"
 FILES = re.compile(  # in a sequence's folder

@@ -10,9 +10,9 @@ from pypcd4 import Encoding, PointCloud
 
 from panogs_ros.errors import InputError
 from panogs_ros.export.catalogue import Catalogue
+from panogs_ros.export.scan_labels import LabelledScan
+from panogs_ros.export.short_ids import ShortIds
 from panogs_ros.language.vocabulary import Vocabulary
-from panogs_ros.store.scan_labels import LabelledScan
-from panogs_ros.store.short_ids import ShortIds
 
 CLASS_FILE = "semantic.yaml"
 FILES = re.compile(r"(\d{10}\.\d{9})(/\1\.pcd)?")  # in a run's folder

@@ -11,19 +11,18 @@ import numpy as np
 from panogs_ros.config import Config
 from panogs_ros.config.input import InputSettings
 from panogs_ros.config.mapping import MappingSettings
+from panogs_ros.core.frame import SECOND, Frame, Image, UnreadableImageError
+from panogs_ros.core.picture_files import save_picture
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.mount_check import check_mounts
+from panogs_ros.ingest.overlay import overlay_frame
 from panogs_ros.inspection.findings import CameraFacts, ClockFacts, Inspection, Link, Stream
-from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.messages import SECOND
-from panogs_ros.sensing.mount_check import check_mounts
-from panogs_ros.sensing.overlay import overlay_frame
-from panogs_ros.sensing.picture_files import save_picture
 from panogs_ros.sources import Source, doubt_units, find_source
-from panogs_ros.sources.bag import BagSource
-from panogs_ros.sources.bag_clocks import guess_clocks, settle_clocks
-from panogs_ros.sources.bag_playback import Playback
-from panogs_ros.sources.recording import Recording
+from panogs_ros.sources.bag.clocks import guess_clocks, settle_clocks
+from panogs_ros.sources.bag.playback import Playback
+from panogs_ros.sources.bag.recording import Recording
+from panogs_ros.sources.bag.source import BagSource
 
 # How much of a bag's index is searched for gaps.
 INDEX_ENTRIES, INDEX_SECONDS = 100_000, 300
@@ -59,8 +58,8 @@ def inspect(
         samples = _inspect_folder(source, found, settings)
     if doubt := doubt_units(source, Config(input=settings, mapping=mapping or MappingSettings())):
         found.lacking.insert(0, doubt)
-    found.chosen = {"poses": "odometry"} | source.ledger.chosen
-    found.notices += source.ledger.notices
+    found.chosen = {"poses": "odometry"} | source.stats.chosen
+    found.notices += source.stats.notices
     if overlay:
         _draw(samples, overlay, found)
     return found
@@ -87,10 +86,10 @@ def _inspect_bags(source: BagSource, found: Inspection, by_motion: bool, all_clo
     if survey.settings.check_calibration:
         survey.check_mounts(samples)
     if samples and samples[0].sensor == "lidar":
-        survey.ledger.chosen["deskewing"] = "none" if samples[0].point_times is None else "by point times"
+        survey.stats.chosen["deskewing"] = "none" if samples[0].point_times is None else "by point times"
     if probe.world_frame:
-        survey.ledger.chosen["poses"] = str(probe.poses)
-    survey.ledger.chosen["cameras"] = ", ".join(usable) or "none"
+        survey.stats.chosen["poses"] = str(probe.poses)
+    survey.stats.chosen["cameras"] = ", ".join(usable) or "none"
     found.lacking = survey.obstacles()
     found.notices = [f"A camera is left out. {fault}" for fault in survey.faults.values() if fault not in found.lacking]
     return samples
@@ -99,10 +98,10 @@ def _inspect_bags(source: BagSource, found: Inspection, by_motion: bool, all_clo
 def _inspect_folder(source: Source, found: Inspection, settings: InputSettings) -> list[Frame]:
     frames = list(islice(source, 5))
     if not frames:
-        found.lacking.append(f"No frame can be read: {', '.join(source.ledger.dropped)}.")
+        found.lacking.append(f"No frame can be read: {', '.join(source.stats.dropped)}.")
         return []
     stamps = np.array([frame.stamp for frame in frames])
-    found.topics = [_stream(source.ledger.chosen.get("scans", "scans"), frames[0].sensor, len(source), stamps)]
+    found.topics = [_stream(source.stats.chosen.get("scans", "scans"), frames[0].sensor, len(source), stamps)]
     images = {image.camera.name: image for frame in frames for image in frame.images}
     found.cameras = [_camera_facts(image, Lens(image.camera), "undistorted") for image in images.values()]
     if settings.check_calibration:

@@ -5,7 +5,7 @@ from textwrap import indent
 
 import numpy as np
 
-from panogs_ros.geometry import invert
+from panogs_ros.core.geometry import invert
 from panogs_ros.inspection.findings import CameraFacts, ClockFacts, Inspection, Link, Stream
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from panogs_ros.splatting.voxels import VoxelIndex
+from panogs_ros.voxels.index import VoxelIndex
 
 _SLAB = 24  # cells; a plane is repeated this often along its normal, so that far-apart surfaces share no cell
 _PLANES = 32  # the most in a pyramid

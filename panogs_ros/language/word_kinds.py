@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from panogs_ros.groups import unit
-from panogs_ros.language.encoder import Encoder
-from panogs_ros.language.thresholds import SIGLIP2
+from panogs_ros.core.groups import unit
 from panogs_ros.language.vocabulary import Class, Vocabulary
+from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.thresholds import SIGLIP2
 
 _EXAMPLES = {
     "firm ground": "road, sidewalk, asphalt, floor, floor tiles, parking lot, footpath, cobblestones, bike lane, "
@@ -35,7 +35,7 @@ _SOFT_COST = 90  # in the costmap, as for the built-in grass: a planner avoids i
 _ANY_HEIGHT = 0.0, 1000.0  # metres
 
 
-def complete(vocabulary: Vocabulary, encoder: Encoder) -> Vocabulary:
+def complete(vocabulary: Vocabulary, encoder: PretrainedEncoder) -> Vocabulary:
     """Fills in `ground`, `thing` and `cost` of the classes that do not give them. What is given always stays."""
     if all(entry.is_complete for entry in vocabulary.classes):
         return vocabulary
@@ -47,7 +47,7 @@ def complete(vocabulary: Vocabulary, encoder: Encoder) -> Vocabulary:
 class WordKinds:
     """The regression from a text's embedding to its share of each kind."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: PretrainedEncoder) -> None:
         words = [(word, kind) for kind, listed in _EXAMPLES.items() for word in listed.split(", ")]
         self._encoder, self._examples = encoder, encoder.embed_texts([word for word, _ in words], brief=True)  # [E, D]
         targets = np.array([[kind == other for other in _EXAMPLES] for _, kind in words], float)  # [E, K]

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 
 from panogs_ros.config import Config
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.core.view import View
 from panogs_ros.language.observation import Observation
-from panogs_ros.motion.sifted import MISSES, Sifted
+from panogs_ros.map.submap import Submap
+from panogs_ros.mapping.image_quality import is_clipped
+from panogs_ros.motion.segmented_scan import MISSES, SegmentedScan
 from panogs_ros.motion.specks import lie_on_lines
-from panogs_ros.sensing.image_worth import is_clipped
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.splatting.anchors import AnchorGrid, Anchors
 from panogs_ros.splatting.gaussians import Gaussians
-from panogs_ros.splatting.neighbours import Surface
-from panogs_ros.splatting.splats import Splats
-from panogs_ros.splatting.view import View
-from panogs_ros.splatting.visibility import Sight, look
-from panogs_ros.store.submap import Submap
+from panogs_ros.splatting.optimiser import GaussianOptimiser
+from panogs_ros.voxels.anchors import AnchorGrid, Anchors
+from panogs_ros.voxels.neighbours import Surface
+from panogs_ros.voxels.visibility import Visibility, visible_anchors
 
 _SURELY = 255  # as a count of misses: seen through from the very place from which it was seen
 _SAME_PLACE = 0.02  # metres; from so near, the same rays would hit even a wire again
@@ -28,7 +28,7 @@ _NEAR = 50  # voxels; a view from nearer shows too little around a point to be w
 
 
 @dataclass(frozen=True, eq=False)
-class Frozen:
+class ActiveMapState:
     """An active map as arrays, less the keyframes that its Gaussians are fitted to."""
 
     anchors: Anchors
@@ -38,10 +38,12 @@ class Frozen:
 
 
 class ActiveMap:
-    def __init__(self, config: Config, voxel: float, device: torch.device, ledger: Ledger | None = None) -> None:
+    def __init__(self, config: Config, voxel: float, device: torch.device, stats: RunStats | None = None) -> None:
         self.grid = AnchorGrid(voxel)
         frozen = config.splatting.freeze_positions or bool(config.mapping.init_cloud)
-        self.splats = Splats(config.splatting.model_copy(update={"freeze_positions": frozen}), voxel, device, ledger)
+        self.splats = GaussianOptimiser(
+            config.splatting.model_copy(update={"freeze_positions": frozen}), voxel, device, stats
+        )
         self._observations: list[Observation] = []
         self._coming: list[Callable[[], Observation | None]] = []
         self._latest = 0  # the stamp of the last scan
@@ -71,27 +73,31 @@ class ActiveMap:
     def views(self) -> int:
         return len(self._observations) + len(self._coming)
 
-    def add(self, points: np.ndarray, eye: np.ndarray, stamp: int) -> None:
-        """Adds [N, 3] points that were seen from `eye`."""
-        numbers = self.grid.add(points, eye, stamp)
+    def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> None:
+        """Adds [N, 3] points that were seen from `sensor_origin`."""
+        numbers = self.grid.add(points, sensor_origin, stamp)
         self._misses = np.pad(self._misses, (0, len(self.grid) - len(self._misses)))
         self._misses[numbers] = 0
 
-    def add_scan(self, points: np.ndarray, eye: np.ndarray, sifted: Sifted, world_from_map: np.ndarray) -> None:
+    def add_scan(
+        self, points: np.ndarray, sensor_origin: np.ndarray, segmented: SegmentedScan, world_from_map: np.ndarray
+    ) -> None:
         """Adds a scan's standing points, and notes which anchors lie in space that was measured empty.
 
         What the scan adds is checked against the scans before and after it, so nothing that passes is kept, not even in
         the last scan of a run. What was there already is checked against this scan.
         """
-        proved, stamp = self._misses < MISSES, sifted.scan.frame.stamp
-        self.add(points, eye, stamp)
+        proved, stamp = self._misses < MISSES, segmented.scan.frame.stamp
+        self.add(points, sensor_origin, stamp)
         anchors, misses = self.grid.anchors, self._misses
         hit = anchors.stamps == stamp
         new = np.flatnonzero(hit & ~np.pad(proved, (0, len(hit) - len(proved))))
-        misses[new] = np.minimum(sifted.misses(anchors.points[new], world_from_map), MISSES)
+        misses[new] = np.minimum(segmented.misses(anchors.points[new], world_from_map), MISSES)
         if stamp // _CLEARING != self._latest // _CLEARING:
-            empty = np.flatnonzero(sifted.sees_through(anchors.points, world_from_map) & ~hit & (misses < _SURELY))
-            surely = (misses[empty] > 0) & (np.linalg.norm(anchors.eyes[empty] - eye, axis=1) < _SAME_PLACE)
+            empty = np.flatnonzero(segmented.sees_through(anchors.points, world_from_map) & ~hit & (misses < _SURELY))
+            surely = (misses[empty] > 0) & (
+                np.linalg.norm(anchors.sensor_origins[empty] - sensor_origin, axis=1) < _SAME_PLACE
+            )
             misses[empty] = np.where(surely, _SURELY, np.minimum(misses[empty] + 1, MISSES))
         self._latest = stamp
 
@@ -100,45 +106,47 @@ class ActiveMap:
         fresh, surface = self._catch_up()
         self.splats.seed(self.grid.anchors.points[fresh], surface.normals, surface.spacings, fresh)
 
-    def look(self, view: View) -> Sight:
+    def visible_anchors(self, view: View) -> Visibility:
         self.seed()
         gone = (self._misses >= MISSES) & (self.grid.anchors.stamps < self._latest)  # These hide nothing.
-        return look(view, self.grid.anchors.points, self._normals, np.where(gone, np.float32(0), self._spacings))
+        return visible_anchors(
+            view, self.grid.anchors.points, self._normals, np.where(gone, np.float32(0), self._spacings)
+        )
 
-    def paint(self, view: View, sight: Sight, hurry: bool) -> None:
+    def paint(self, view: View, visibility: Visibility, hurry: bool) -> None:
         visible = np.zeros(len(self.grid), bool)
-        visible[sight.anchors] = True
+        visible[visibility.anchors] = True
         self.splats.observe(view, visible, hurry)
 
     def polish(self) -> None:
         self.seed()
         self.splats.polish()
 
-    def weigh(self, view: View, sight: Sight) -> np.ndarray:
+    def weigh(self, view: View, visibility: Visibility) -> np.ndarray:
         """What the view would add to each of its anchors' evidence. A near and well exposed view adds most."""
-        weights = view.worth / (1 + (sight.depths / (_NEAR * self.grid.voxel)) ** 2)
+        weights = view.worth / (1 + (visibility.depths / (_NEAR * self.grid.voxel)) ** 2)
         if view.worth < 1:  # In a well exposed picture, what is black or white is a thing of that colour.
-            weights[is_clipped(sight.sample(view.pixels))] *= _CLIPPED
+            weights[is_clipped(visibility.sample(view.pixels))] *= _CLIPPED
         return weights
 
-    def novelty(self, view: View, sight: Sight) -> float:
+    def novelty(self, view: View, visibility: Visibility) -> float:
         """The share of their evidence that the view would bring to its anchors."""
-        weights = self.weigh(view, sight)
-        return float(np.average(weights / (weights + self._evidence[sight.anchors]), weights=np.sqrt(weights)))
+        weights = self.weigh(view, visibility)
+        return float(np.average(weights / (weights + self._evidence[visibility.anchors]), weights=np.sqrt(weights)))
 
-    def unseen(self, sight: Sight) -> int:
-        return int((self._evidence[sight.anchors] == 0).sum())
+    def unseen(self, visibility: Visibility) -> int:
+        return int((self._evidence[visibility.anchors] == 0).sum())
 
-    def surface_of(self, sight: Sight) -> Surface:
+    def surface_of(self, visibility: Visibility) -> Surface:
         """Afresh, since more scans have come. Later views gain from that too."""
-        surface = self.grid.surface(sight.anchors)
-        self._normals[sight.anchors], self._spacings[sight.anchors] = surface.normals, surface.spacings
-        return surface.among(sight.anchors, len(self.grid))
+        surface = self.grid.surface(visibility.anchors)
+        self._normals[visibility.anchors], self._spacings[visibility.anchors] = surface.normals, surface.spacings
+        return surface.among(visibility.anchors, len(self.grid))
 
-    def expect(self, sight: Sight, weights: np.ndarray, result: Callable[[], Observation | None]) -> None:
+    def expect(self, visibility: Visibility, weights: np.ndarray, result: Callable[[], Observation | None]) -> None:
         """The view's evidence counts at once, so that the choice of views does not depend on the models' speed."""
         self._coming.append(result)
-        self._evidence[sight.anchors] += weights
+        self._evidence[visibility.anchors] += weights
 
     def record(self, observation: Observation) -> None:
         self.observations.append(observation)
@@ -155,7 +163,7 @@ class ActiveMap:
         self._evidence, self.ids, self._misses = (rows[~leaving] for rows in (self._evidence, self.ids, self._misses))
         return self.splats.retire(leaving)
 
-    def thaw(self, submap: Submap) -> None:
+    def reactivate(self, submap: Submap) -> None:
         """Takes a finished submap up again. All that it knew counts as one more observation.
 
         An anchor that both have takes the stored id, and keeps one set of Gaussians: the stored, if a camera saw them.
@@ -174,12 +182,12 @@ class ActiveMap:
         if submap.evidence.any():
             self.record(submap.as_observation().renumbered(numbers))
 
-    def frozen(self) -> Frozen:
+    def frozen(self) -> ActiveMapState:
         """It shares arrays with the map, so use it before the next scan."""
         rows = self._normals, self._spacings, self._evidence, self.ids, self._misses
-        return Frozen(self.grid.anchors, self.splats.gaussians(), tuple(self.observations), rows)
+        return ActiveMapState(self.grid.anchors, self.splats.gaussians(), tuple(self.observations), rows)
 
-    def restore(self, frozen: Frozen) -> None:
+    def restore(self, frozen: ActiveMapState) -> None:
         """Restores the active map from a checkpoint. It must be empty."""
         self.grid.merge(frozen.anchors)
         self.splats.restore(frozen.gaussians)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from panogs_ros.geometry import separation
-from panogs_ros.sensing.frame import Image, UnreadableImageError
-from panogs_ros.sensing.image_worth import Worth, are_same
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.core.frame import Image, UnreadableImageError
+from panogs_ros.core.geometry import separation
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.mapping.image_quality import Worth, are_same
 
 _LONG = 200  # steps, or 30 m with a LiDAR. What a camera passes in a shorter way, it has seen before or will see after.
 _MOST, _MUCH = 0.5, 0.2  # shares of the way that spoil the map if they are blind: in any run, and if that way is long
@@ -43,8 +43,8 @@ class CameraHealth:
     cap on for as long as it likes.
     """
 
-    def __init__(self, voxel: float, ledger: Ledger) -> None:
-        self._voxel, self._ledger = voxel, ledger
+    def __init__(self, voxel: float, stats: RunStats) -> None:
+        self._voxel, self._stats = voxel, stats
         self._histories: dict[str, _History] = defaultdict(_History)
         self._ways: dict[str, float] = defaultdict(float)  # steps, by flaw; "" for sound images
         self._useless: Counter[tuple[str, str]] = Counter()  # images, by flaw and camera
@@ -68,10 +68,10 @@ class CameraHealth:
         if worth.weight:
             self._used += 1
             return worth
-        self._ledger.drop(f"image: {worth.flaw}")
+        self._stats.drop(f"image: {worth.flaw}")
         self._useless[worth.flaw, image.camera.name] += 1
         if history.streak == _STREAK:
-            self._ledger.notice(f"Some images of {image.camera.name} were left out as {worth.flaw}.")
+            self._stats.notice(f"Some images of {image.camera.name} were left out as {worth.flaw}.")
         if self._blind > _LONG and self._blind > _MOST * sum(self._ways.values()):
             self._report()
         return worth
@@ -101,4 +101,4 @@ class CameraHealth:
         cameras = ", ".join(camera for each, camera in self._useless if each == flaw)
         share = self._blind / sum(self._ways.values()) if self._used else 1
         finding = f"The images of {cameras} are {flaw}, so {share:.0%} of the way was mapped without a usable image."
-        self._ledger.fault("images", f"{finding} {_ADVICE[flaw]}")
+        self._stats.fault("images", f"{finding} {_ADVICE[flaw]}")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from panogs_ros.sensing.cloud_files import read_points
+from panogs_ros.ingest.cloud_files import read_points
 
 
 def read_cloud(path: Path) -> np.ndarray:

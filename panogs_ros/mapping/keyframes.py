@@ -6,38 +6,38 @@ from dataclasses import replace
 import numpy as np
 
 from panogs_ros.config.mapping import MappingSettings
-from panogs_ros.geometry import invert
+from panogs_ros.core.frame import Image, UnreadableImageError
+from panogs_ros.core.geometry import invert
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.core.upright import Turn, quarter_turns
+from panogs_ros.core.view import MUCH_BETTER, View
 from panogs_ros.mapping.camera_health import CameraHealth, steps_between
-from panogs_ros.motion import Sifted, mover_mask
-from panogs_ros.sensing.frame import Image, UnreadableImageError
-from panogs_ros.sensing.image_worth import appraise
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.upright import Turn, quarter_turns
-from panogs_ros.splatting.view import MUCH_BETTER, View
-from panogs_ros.splatting.visibility import sparse_depth
+from panogs_ros.mapping.image_quality import appraise
+from panogs_ros.motion import SegmentedScan, mover_mask
+from panogs_ros.voxels.visibility import sparse_depth
 
 _PATIENCE = 2 * 10**9  # nanoseconds; a camera that stands still gives a keyframe this often
 _OPENING = 2  # a scan that spreads so many times wider than the last keyframe's shows a new scene, as out of a garage
 _RETRY = 18 * 10**7  # nanoseconds between looks for a better image, after a poor keyframe
 
 
-class Keyframes:
-    def __init__(self, settings: MappingSettings, voxel: float, world_from_map: np.ndarray, ledger: Ledger) -> None:
-        self._settings, self._voxel, self._ledger = settings, voxel, ledger
+class KeyframeSelector:
+    def __init__(self, settings: MappingSettings, voxel: float, world_from_map: np.ndarray, stats: RunStats) -> None:
+        self._settings, self._voxel, self._stats = settings, voxel, stats
         self._world_from_map = world_from_map
         self.last: dict[str, tuple[int, np.ndarray]] = {}
         self._worths: dict[str, tuple[float, int]] = {}  # of each camera's last keyframe, and when it last tried again
         self._spreads: dict[str, float] = {}  # metres; how widely the scan of each camera's last keyframe spread
         self.scans = 0
-        self._health = CameraHealth(voxel, ledger)
+        self._health = CameraHealth(voxel, stats)
 
-    def choose(self, sifted: Sifted, points: np.ndarray) -> Iterator[View]:
+    def choose(self, segmented: SegmentedScan, points: np.ndarray) -> Iterator[View]:
         """Gives the scan's keyframes. `points` are its usable points, in the map.
 
         Each view is turned by quarter turns until it is nearest to upright. A useless image is left out, and the
         camera's next image takes its place.
         """
-        scan, self.scans = sifted.scan, self.scans + 1
+        scan, self.scans = segmented.scan, self.scans + 1
         if self._settings.hold_out and self.scans % self._settings.hold_out == 0:
             return
         spread = float(np.linalg.norm(points[::31].std(0))) if len(points) else 0.0
@@ -52,7 +52,7 @@ class Keyframes:
             try:
                 view = self._upright_view(image, pose, points)
             except UnreadableImageError:
-                self._ledger.drop("image: unreadable")
+                self._stats.drop("image: unreadable")
                 continue
             if not (worth := self._health.judge(image, pose, appraise(view.pixels, view.depth)).weight):
                 continue
@@ -62,8 +62,8 @@ class Keyframes:
                 continue
             self.last[name], self._worths[name] = (image.stamp, pose), (worth, image.stamp)
             self._spreads[name] = spread
-            self._ledger.counts["keyframes"] += 1
-            passing = _turned(mover_mask(sifted, index), pose) if sifted.tracks.any() else None
+            self._stats.counts["keyframes"] += 1
+            passing = _turned(mover_mask(segmented, index), pose) if segmented.tracks.any() else None
             yield replace(view, passing=passing, worth=worth)
 
     def conclude(self) -> None:

@@ -27,11 +27,11 @@ def suspects(sweep: Sweep, faint: bool) -> Iterator[np.ndarray]:
 
     Most are `faint`, a few leaves or wires, and are not worth the time in every scan.
     """
-    fleeting, clusters = sweep.fleeting & (sweep.owners == 0), sweep.clusters
-    votes = np.bincount(clusters[fleeting], minlength=len(sweep.restless))
+    dynamic_points, clusters = sweep.dynamic_points & (sweep.owners == 0), sweep.clusters
+    votes = np.bincount(clusters[dynamic_points], minlength=len(sweep.dynamic_clusters))
     taken = np.bincount(clusters[sweep.owners != 0], minlength=len(votes))
-    whole = sweep.restless & (votes >= _MIN_SAMPLES - 1) & (votes >= 0.25 * (sweep.cluster_sizes - taken))
-    parts = sweep.groups(fleeting & ~whole[clusters])
+    whole = sweep.dynamic_clusters & (votes >= _MIN_SAMPLES - 1) & (votes >= 0.25 * (sweep.cluster_sizes - taken))
+    parts = sweep.groups(dynamic_points & ~whole[clusters])
     part_sizes = np.bincount(parts[parts >= 0])
     least = 0 if faint else _MIN_WITNESSES
     found = [(votes[k], clusters, k) for k in np.flatnonzero(whole & (votes >= least))]

@@ -78,7 +78,7 @@ def without_bystanders(
 
     So does the side of a bus. That is also found further along, and is not `attached` to a larger, static cluster.
     """
-    doubtful = (~sweep.fleeting[members]).nonzero()[0]
+    doubtful = (~sweep.dynamic_points[members]).nonzero()[0]
     if not len(doubtful):
         return members
     points, dropped = sweep.points(members[doubtful]), np.zeros(len(members), bool)
@@ -116,11 +116,11 @@ def _piece(track: Track, near: np.ndarray, claims: np.ndarray, sweep: Sweep, win
     cluster = sweep.clusters[near[0]]
     whole = sweep.members(cluster)
     free = whole[((claims[whole] == track.number) | (claims[whole] == 0)) & (sweep.owners[whole] == 0)]
-    rivals, restless = len(whole) - len(free), sweep.restless[cluster]
-    if not (restless and len(near) + rivals >= _MOST * len(whole)):
+    rivals, dynamic_clusters = len(whole) - len(free), sweep.dynamic_clusters[cluster]
+    if not (dynamic_clusters and len(near) + rivals >= _MOST * len(whole)):
         near = near[~_settled(near, track, sweep, window)]
     share = (len(near) + rivals) / len(whole)
-    alone = restless or share >= 1 - _MOST
+    alone = dynamic_clusters or share >= 1 - _MOST
     if not alone or len(near) <= rivals:
         return near, alone
     return (free if share >= _MOST else free[~_settled(free, track, sweep, window)]), alone
@@ -128,9 +128,9 @@ def _piece(track: Track, near: np.ndarray, claims: np.ndarray, sweep: Sweep, win
 
 def _loose_pieces(track: Track, members: np.ndarray, sweep: Sweep) -> np.ndarray:
     """The samples of other restless clusters in a vehicle's own lane: a roof or a window that one beam found."""
-    turn, clusters = axes(track.yaw)[:, :2], np.flatnonzero(sweep.restless)
+    turn, clusters = axes(track.yaw)[:, :2], np.flatnonzero(sweep.dynamic_clusters)
     own, centres, reach = sweep.points(members) @ turn, sweep.cluster_centres[clusters] @ turn, (_MAX_HOLE, 0)
-    chosen = np.zeros(len(sweep.restless), bool)
+    chosen = np.zeros(len(sweep.dynamic_clusters), bool)
     chosen[clusters] = ((centres > own.min(0) - reach) & (centres < own.max(0) + reach)).all(1)
     chosen[sweep.clusters[members]] = False
     return np.flatnonzero(chosen[sweep.clusters]) if chosen.any() else members[:0]
@@ -143,13 +143,13 @@ def _settled(members: np.ndarray, track: Track, sweep: Sweep, window: Window) ->
     for other in window.around(sweep, -0.5 * way):
         found = other.nearest(points, 0.75)
         there = found[found >= 0]
-        settled[found >= 0] = (other.owners[there] == 0) & ~other.fleeting[there]
-    return settled & ~sweep.fleeting[members]
+        settled[found >= 0] = (other.owners[there] == 0) & ~other.dynamic_points[there]
+    return settled & ~sweep.dynamic_points[members]
 
 
 def _update(track: Track, members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -> bool:
     points, elapsed = sweep.points(members), abs(sweep.seconds_after(track.stamp))
-    witnessed = np.count_nonzero(sweep.fleeting[members]) >= 0.1 * len(members)
+    witnessed = np.count_nonzero(sweep.dynamic_points[members]) >= 0.1 * len(members)
     if not witnessed and track.speed * elapsed > 1 and len(points) < len(track.points) / 2:
         return False  # something else, where the mover was expected
     measured, _ = measure_velocity(few(points), track.velocity, sweep, window.around(sweep, 0.3, -0.3))

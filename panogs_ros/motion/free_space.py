@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from panogs_ros.geometry import invert, transform
+from panogs_ros.core.frame import Scan
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.vectors import KEEPING_NAN, exact, moved
 from panogs_ros.motion.specks import HAZE, LONE, find_specks
-from panogs_ros.sensing.frame import Scan
-from panogs_ros.vectors import KEEPING_NAN, exact, moved
 
 _COLUMNS, _ROWS = 900, 720
 _COLUMN, _ROW = 2 * np.pi / _COLUMNS, np.pi / _ROWS  # radians

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from panogs_ros.vectors import exact
+from panogs_ros.core.vectors import exact
 
 _SLOPE = 0.2  # the steepest ground, as rise over run
 _MAX_RUN = 6  # cells; this bounds the harm of a false pit, or of a steeper hill

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from panogs_ros.geometry import invert, transform
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import invert, transform
 from panogs_ros.motion.free_space import FreeSpace
-from panogs_ros.motion.sifted import BODY, Sifted
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.motion.segmented_scan import BODY, SegmentedScan
 
 _PAD = 0.1  # metres
 _BODY_PAD = 0.03  # radians
@@ -15,28 +15,30 @@ _UNSEEN = 1.0  # metres added to a mover that reaches the highest or the lowest 
 _NEAR = 0.05  # metres from the camera
 
 
-def mover_mask(sifted: Sifted, image: int) -> np.ndarray:
+def mover_mask(segmented: SegmentedScan, image: int) -> np.ndarray:
     """[H, W] bool: the movers and the robot's body in the frame's image of that index, filled and with a margin."""
-    scan, frame = sifted.scan, sifted.scan.frame
+    scan, frame = segmented.scan, segmented.scan.frame
     picture, camera = frame.images[image], frame.images[image].camera
     mask = np.zeros((camera.height, camera.width), np.uint8)
-    if sifted.free is None:
+    if segmented.free is None:
         return mask.view(bool)
-    marked = np.flatnonzero(sifted.tracks)
+    marked = np.flatnonzero(segmented.tracks)
     pixels, inside = camera.project(transform(picture.camera_from_sensor, frame.points[marked]))
-    if len(body := pixels[inside & (sifted.tracks[marked] == BODY)]):
+    if len(body := pixels[inside & (segmented.tracks[marked] == BODY)]):
         mask[tuple(np.floor(body[:, ::-1] + 0.5).astype(int).T)] = 1
-        mask = cv2.dilate(mask, np.ones((2 * round(camera.fx * (_BODY_PAD + sifted.free.beam_gap)) + 1,) * 2, np.uint8))
+        mask = cv2.dilate(
+            mask, np.ones((2 * round(camera.fx * (_BODY_PAD + segmented.free.beam_gap)) + 1,) * 2, np.uint8)
+        )
     camera_from_sensor = invert(scan.world_from_cameras[image]) @ scan.world_from_sensor
     lag = (picture.stamp - frame.stamp) / 1e9
-    for number, velocity in zip(sifted.sightings.numbers, sifted.sightings.velocities, strict=True):
-        members = marked[sifted.tracks[marked] == number]
+    for number, velocity in zip(segmented.sightings.numbers, segmented.sightings.velocities, strict=True):
+        members = marked[segmented.tracks[marked] == number]
         times = (
             np.array([-_HALF_SWEEP, _HALF_SWEEP]) if frame.point_times is None else frame.point_times[members][:, None]
         )
         steps = (lag - times)[..., None] * (velocity @ scan.world_from_sensor[:3, :3])
         points = (scan.points[members, None] + steps).reshape(-1, 3)
-        _fill_hull(mask, camera, transform(camera_from_sensor, _between_beams(points, sifted.free)))
+        _fill_hull(mask, camera, transform(camera_from_sensor, _between_beams(points, segmented.free)))
     return mask.view(bool)
 
 

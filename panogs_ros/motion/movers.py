@@ -7,15 +7,15 @@ from itertools import cycle
 import numpy as np
 
 from panogs_ros.config.motion import MotionSettings
-from panogs_ros.geometry import squared_lengths
+from panogs_ros.core.frame import Scan
+from panogs_ros.core.geometry import squared_lengths
 from panogs_ros.motion.body import Body
 from panogs_ros.motion.discovery import prove, suspects
 from panogs_ros.motion.following import Track, follow, without_bystanders
 from panogs_ros.motion.outline import outline
-from panogs_ros.motion.sifted import BODY, WITNESSES, Sifted
+from panogs_ros.motion.segmented_scan import BODY, WITNESSES, SegmentedScan
 from panogs_ros.motion.sweep import Sweep, Window
 from panogs_ros.motion.tracks import TrackLog, Tracks
-from panogs_ros.sensing.frame import Scan
 
 _HISTORY = 2.0  # seconds of sifted scans that are kept
 _MAX_SWEEPS = 64  # kept, and as many waiting, however fast they come
@@ -25,7 +25,7 @@ _MIN_FLEETING = 16  # samples there that must have moved
 _JOURNEY = 1.0  # metres, or half its length, that a mover must have covered before it may wait
 
 
-class Movers:
+class MoverTracker:
     """Scans must come in the order of their stamps. Track numbers go on from those of `start`.
 
     Movers are looked for at least as far as the `mapped_range`, in metres.
@@ -43,17 +43,17 @@ class Movers:
         self._rehearsed = -1  # the stamp up to which `start` has the sightings already
         self._sifting = 0  # the stamp of the scan that is being sifted
 
-    def push(self, scan: Scan) -> list[Sifted]:
+    def push(self, scan: Scan) -> list[SegmentedScan]:
         """Takes a scan, and gives back those whose delay has passed."""
         if not self._settings.enabled:
-            return [Sifted(scan, np.zeros(len(scan.points), np.int32), Tracks(), None)]
+            return [SegmentedScan(scan, np.zeros(len(scan.points), np.int32), Tracks(), None)]
         newest = Sweep(scan, self._mapped_range)
         self._body.learn(scan, newest.free)
         self._waiting.append((scan, newest))
-        sifted, delay = [], 0.95 * self._settings.delay  # stamps jitter
+        segmented, delay = [], 0.95 * self._settings.delay  # stamps jitter
         while newest.seconds_after(self._waiting[0][1].stamp) >= delay or len(self._waiting) > _MAX_SWEEPS:
-            sifted.append(self._sift())
-        return [one for one in sifted if one.scan.frame.stamp > self._rehearsed]
+            segmented.append(self._sift())
+        return [one for one in segmented if one.scan.frame.stamp > self._rehearsed]
 
     def rehearse(self, scan: Scan) -> None:
         """Takes a scan that `start` covers, so that its tracks go on in the later ones. It is never given back."""
@@ -65,16 +65,16 @@ class Movers:
         known = self._log.view()
         self._log = TrackLog(replace(known, stamps=known.stamps - nanoseconds))
 
-    def flush(self) -> list[Sifted]:
+    def flush(self) -> list[SegmentedScan]:
         """Gives back all that wait. More may be pushed afterwards."""
-        sifted = [self._sift() for _ in range(len(self._waiting))]
-        return [one for one in sifted if one.scan.frame.stamp > self._rehearsed]
+        segmented = [self._sift() for _ in range(len(self._waiting))]
+        return [one for one in segmented if one.scan.frame.stamp > self._rehearsed]
 
     def tracks(self) -> Tracks:
         """Every sighting so far. It is not copied, and later scans leave it as it is."""
         return self._log.view()
 
-    def _sift(self) -> Sifted:
+    def _sift(self) -> SegmentedScan:
         scan, sweep = self._waiting.popleft()
         self._sifting = sweep.stamp
         while self._past and sweep.seconds_after(self._past[0].stamp) > _HISTORY:
@@ -100,7 +100,7 @@ class Movers:
         self._past.append(sweep)
         rows = self._log.view()
         witnesses = tuple(other.free for other in window.around(sweep, *WITNESSES))
-        return Sifted(scan, numbers, rows[np.flatnonzero(rows.stamps == sweep.stamp)], sweep.free, witnesses)
+        return SegmentedScan(scan, numbers, rows[np.flatnonzero(rows.stamps == sweep.stamp)], sweep.free, witnesses)
 
     def _not_alongside(self, points: np.ndarray, sweep: Sweep) -> np.ndarray:
         """Of the numbers of points that keep their place around the sensor, those that are not on a passing vehicle.
@@ -112,7 +112,7 @@ class Movers:
         clusters, count = sweep.clusters, len(sweep.cluster_sizes)
         beyond = squared_lengths(sweep.samples.points) > self._settings.body_reach**2
         long = np.bincount(clusters[beyond], minlength=count) > _BEYOND_BODY * sweep.cluster_sizes
-        passing = long & (np.bincount(clusters[beyond & sweep.fleeting], minlength=count) >= _MIN_FLEETING)
+        passing = long & (np.bincount(clusters[beyond & sweep.dynamic_points], minlength=count) >= _MIN_FLEETING)
         if not passing[clusters[samples]].any():
             return points
         return points[~np.append(passing[clusters], False)[sweep.sample_of[points]]]

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import njit
 
+from panogs_ros.core.vectors import row_of, serial
 from panogs_ros.motion.sweep import Sweep
 from panogs_ros.motion.tracks import axes
-from panogs_ros.vectors import row_of, serial
 
 _CLEARANCE = 0.04  # metres above the ground
 _RUN = 256  # points

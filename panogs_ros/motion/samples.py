@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from panogs_ros.vectors import inlined, minus, row_of, serial
+from panogs_ros.core.vectors import inlined, minus, row_of, serial
 
 TALLEST = 4.5  # metres; nothing higher above the ground is part of a mover
 _ITERATIONS = 12

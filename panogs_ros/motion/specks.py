@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.spatial import cKDTree
 
-from panogs_ros.vectors import inlined, serial
+from panogs_ros.core.vectors import inlined, serial
 
 LONE = 1  # a speck with hardly another near it, such as a flake
 THIN = 2  # a speck among others at its own range, as on a pole or a fence, or at the edge of something

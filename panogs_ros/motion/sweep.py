@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from panogs_ros.geometry import rigid, squared_lengths
+from panogs_ros.core.frame import Scan
+from panogs_ros.core.geometry import rigid, squared_lengths
+from panogs_ros.core.vectors import moved
 from panogs_ros.motion.free_space import FreeSpace
 from panogs_ros.motion.ground import heights_in_scan
 from panogs_ros.motion.samples import align, centres, connect, nearest, share, take_samples
-from panogs_ros.sensing.frame import Scan
-from panogs_ros.vectors import moved
 
 _SIZES = {"lidar": (0.2, 80.0), "depth": (0.08, 8.0)}  # the voxel and the least reach, in metres
 _LINK = 1.8  # voxels between neighbours in a cluster
@@ -38,11 +38,11 @@ class Sweep:
         self._points = self.samples.points + self.origin
         self.owners = np.zeros(len(self.samples.points), np.int32)  # [S] track numbers
         self.hazy = np.bincount(self.samples_of(self.free.haze), minlength=len(self.owners)) > 0  # [S] not solid
-        self.fleeting = np.zeros(len(self.owners), bool)  # [S] in a place that another scan saw empty
+        self.dynamic_points = np.zeros(len(self.owners), bool)  # [S] in a place that another scan saw empty
 
     def compare(self, others: Iterable["Sweep"]) -> None:
         for other in others:
-            self.fleeting |= other.free.surrounds(self._points)
+            self.dynamic_points |= other.free.surrounds(self._points)
 
     @cached_property
     def clusters(self) -> np.ndarray:  # [S]
@@ -65,9 +65,12 @@ class Sweep:
         return centres(self.samples.points, self.clusters, self.cluster_sizes) + self.origin
 
     @cached_property
-    def restless(self) -> np.ndarray:
+    def dynamic_clusters(self) -> np.ndarray:
         """[C] whether so much of a cluster is fleeting that it may move as a whole. Valid after `compare`."""
-        return np.bincount(self.clusters[self.fleeting], minlength=len(self.cluster_sizes)) >= 0.25 * self.cluster_sizes
+        return (
+            np.bincount(self.clusters[self.dynamic_points], minlength=len(self.cluster_sizes))
+            >= 0.25 * self.cluster_sizes
+        )
 
     def groups(self, among: np.ndarray, slack: float = 1.0) -> np.ndarray:
         return connect(self.samples, among, _LINK * slack)

@@ -12,16 +12,16 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import ColorRGBA, Header
 
 from panogs_ros import msg
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.frame import SECOND
+from panogs_ros.core.geometry import rigid
 from panogs_ros.export.costmap import Costmap, class_cost
-from panogs_ros.geometry import rigid
+from panogs_ros.export.map_files import pcl_fields
+from panogs_ros.ingest.clouds import encode_cloud
 from panogs_ros.language.vocabulary import Class
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.clouds import encode_cloud
-from panogs_ros.sensing.messages import SECOND
-from panogs_ros.store.exports import pcl_fields
 
 if TYPE_CHECKING:
-    from panogs_ros.store.panoptic_map import Instance, LabelledCloud
+    from panogs_ros.map.results import Instance, LabelledCloud
 
 
 def time(stamp: int) -> Time:

@@ -5,12 +5,12 @@ from collections import deque
 import numpy as np
 
 from panogs_ros.config.node import NodeSettings
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.export.costmap import Costmap, rasterise
-from panogs_ros.geometry import invert, transform
+from panogs_ros.map.results import Instance
 from panogs_ros.nodes.frames import LEAF, RobotFrames
-from panogs_ros.sensing.trajectory import Trajectory
-from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.results import Instance
+from panogs_ros.panoptic_map import PanopticMap
 
 REACH = 400  # cells
 MOVING = 0.3  # metres a second; what moves is for Nav2's obstacle layer, not its static one
@@ -44,7 +44,7 @@ class LocalCostmap:
         if not (still := ~np.isin(cloud.instances, moving)).any():
             return None
         points = transform(nav2_from_world, cloud.points[still])
-        return rasterise(points, cloud.labels[still], known.vocabulary, known.contents.facts.voxel, settings)
+        return rasterise(points, cloud.labels[still], known.vocabulary, known.contents.metadata.voxel, settings)
 
     def _nav2_from_world(self, path: Trajectory) -> np.ndarray | None:
         """Lines the two frames up at the newest scan that both have a pose for, so the fit is best near the robot."""

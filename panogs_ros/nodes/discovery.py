@@ -7,8 +7,8 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.topics import CLOUD, IMAGES, IMU, INFO, PACKETS, POSES, TF
 from panogs_ros.nodes import replay
-from panogs_ros.sensing.topics import CLOUD, IMAGES, IMU, INFO, PACKETS, POSES, TF
 
 USABLE = (CLOUD, PACKETS, *IMAGES, INFO, TF, *POSES, IMU)
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from panogs_ros.geometry import invert
-from panogs_ros.sensing.frame import Scan
-from panogs_ros.sensing.messages import SECOND
-from panogs_ros.sensing.transform_tree import TransformTree
+from panogs_ros.core.frame import SECOND, Scan
+from panogs_ros.core.geometry import invert
+from panogs_ros.ingest.transform_tree import TransformTree
 
 ODOM, BASE, LEAF = "odom", "base_link", "panogs_map"
 POSTDATE = SECOND // 2  # as AMCL does, so that a slow correction holds up no lookup at the present time

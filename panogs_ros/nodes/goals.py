@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.export.costmap import LETHAL, UNKNOWN, Costmap
-from panogs_ros.geometry import invert, rigid
 
 REACH = 2.0  # metres beyond the robot's radius; a farther place is not beside the object
 COST_WEIGHT = 0.03  # metres from the object that are worth one unit of cost

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from panogs_ros.geometry import invert, transform
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.ingest.messages import CorruptMessageError, matrix_of
 from panogs_ros.nodes.frames import RobotFrames
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.levelling import into_map, level_from_sensor, level_sensor
-from panogs_ros.sensing.messages import CorruptMessageError, matrix_of
-from panogs_ros.sensing.registration import refine_pose
+from panogs_ros.odometry.levelling import into_map, level_from_sensor, level_sensor
+from panogs_ros.odometry.registration import refine_pose
 
 if TYPE_CHECKING:
-    from panogs_ros.store.panoptic_map import PanopticMap
+    from panogs_ros.panoptic_map import PanopticMap
 
 REACH = 100.0  # metres of the map around a guess
 ASK = "Give the robot's pose in the loaded map on /initialpose, within 1 m and 10 degrees."
@@ -39,7 +39,9 @@ class Localizer:
         """map_from_sensor, from the robot's own localisation or else from the guess."""
         given = frame.world_from_sensor if robot.posed_in_map else robot.map_from_sensor
         if given is not None:
-            return into_map(replace(frame, world_from_sensor=given), self._map.contents.facts.world_from_poses) @ given
+            return (
+                into_map(replace(frame, world_from_sensor=given), self._map.contents.metadata.world_from_poses) @ given
+            )
         guess, self._guess = self._guess, None
         if guess is None:
             return None

@@ -1,15 +1,15 @@
 """What a live run has lost, in words."""
 
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.core.run_stats import RunStats
 
 
-def describe_losses(ledger: Ledger, mapped: int, hurried: int) -> str:
+def describe_losses(stats: RunStats, mapped: int, hurried: int) -> str:
     """Returns an empty text if nothing was dropped and none of the `mapped` scans was `hurried`."""
-    scans = sum(count for reason, count in ledger.dropped.items() if reason.startswith("scan:"))
+    scans = sum(count for reason, count in stats.dropped.items() if reason.startswith("scan:"))
     total, sentences = mapped + scans, []
     if scans:
         sentences.append(f"{scans:,} of {total:,} scans are not in the map.")
-    if reasons := [f"{count:,} ({reason})" for reason, count in ledger.dropped.most_common() if count]:
+    if reasons := [f"{count:,} ({reason})" for reason, count in stats.dropped.most_common() if count]:
         sentences.append(f"Dropped: {', '.join(reasons)}.")
     if hurried:
         sentences.append(f"{hurried:,} of {total:,} scans were hurried: the 2D models did not see their images.")

@@ -10,19 +10,19 @@ from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
+from panogs_ros.core.run_stats import logger
+from panogs_ros.ingest.messages import frame_of
 from panogs_ros.msg import Status
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.nodes.intake import Intake
-from panogs_ros.nodes.keeper import Keeper
-from panogs_ros.nodes.outputs import Outputs
+from panogs_ros.nodes.map_manager import MapManager
 from panogs_ros.nodes.parameters import Parameters
+from panogs_ros.nodes.publishers import Publishers
 from panogs_ros.nodes.running import INTERRUPTED, TERMINATED, reword, ros_process
 from panogs_ros.nodes.services import NotConfiguredError, serve
 from panogs_ros.nodes.session import NoMapError
 from panogs_ros.nodes.status import Reporter, describe
+from panogs_ros.nodes.subscribers import Subscribers
 from panogs_ros.nodes.worker import log_failure
-from panogs_ros.sensing.ledger import logger
-from panogs_ros.sensing.messages import frame_of
 from panogs_ros.srv import LoadMap, Query, Reset, SaveMap, SetClasses
 
 TICK = 0.05  # seconds
@@ -36,17 +36,17 @@ EXTRAS = {
 class MappingNode(LifecycleNode):
     def __init__(self) -> None:
         super().__init__("panogs")
-        self._running: tuple[Keeper, Intake] | None = None
+        self._running: tuple[MapManager, Subscribers] | None = None
         self._active = False
         self.settings = Parameters(self, EXTRAS, self._why_fixed)
-        self._outputs, self._reporter = Outputs(self), Reporter(self)
+        self._outputs, self._reporter = Publishers(self), Reporter(self)
         # A query never waits behind a save. Its priority lies between the scans' and the map builder's.
         queries, self._changes = ThreadPoolExecutor(2, "queries", os.nice, (5,)), ThreadPoolExecutor(1, "changes")
         serve(self, Query, "query", self._query, queries)
         serve(self, SaveMap, "save_map", self._save, self._changes)
-        serve(self, LoadMap, "load_map", lambda request, _: self._keeper.load(request.path), self._changes)
+        serve(self, LoadMap, "load_map", lambda request, _: self._manager.load(request.path), self._changes)
         serve(self, SetClasses, "set_classes", self._set_classes, self._changes)
-        serve(self, Reset, "reset", lambda *_: self._keeper.reset(), self._changes)
+        serve(self, Reset, "reset", lambda *_: self._manager.reset(), self._changes)
         self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._on_initial_pose, 1)
         # Simulated time stands still between recordings.
         self.create_timer(TICK, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -56,7 +56,7 @@ class MappingNode(LifecycleNode):
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         result, self._active = super().on_activate(state), True
-        self._keeper.session.show()
+        self._manager.session.show()
         return result
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -75,17 +75,17 @@ class MappingNode(LifecycleNode):
         Whoever stops the node sets the time allowed: the scans are mapped until shortly after SIGTERM comes.
         """
         if self._running:
-            self._keeper.session.wind_down()
+            self._manager.session.wind_down()
             self._pause()
-            closing = self._changes.submit(self._keeper.close)
+            closing = self._changes.submit(self._manager.close)
             while wait([closing], TICK).not_done:
                 if TERMINATED.is_set():
-                    self._keeper.session.wind_down(GRACE)
+                    self._manager.session.wind_down(GRACE)
             closing.result()
             self._running = None
 
     @property
-    def _keeper(self) -> Keeper:
+    def _manager(self) -> MapManager:
         if not (running := self._running):
             raise NotConfiguredError
         return running[0]
@@ -97,8 +97,8 @@ class MappingNode(LifecycleNode):
     def _configure(self) -> None:
         self.settings.refresh()
         config = self.settings.config({"input.check_calibration": False} if self.settings["replay"] else {})
-        intake = Intake(self, config, self.settings["replay"], self._outputs.ours)
-        self._running = Keeper(config, self._outputs, intake.feed), intake
+        subscribers = Subscribers(self, config, self.settings["replay"], self._outputs.ours)
+        self._running = MapManager(config, self._outputs, subscribers.feed), subscribers
 
     def _pause(self) -> None:
         assert self._running
@@ -108,20 +108,20 @@ class MappingNode(LifecycleNode):
     def _tick(self) -> None:
         if not self._running:
             return self._reporter.report(Status(state=Status.INACTIVE, message="Not configured."))
-        keeper, intake = self._running
+        manager, subscribers = self._running
         if self._active:
-            intake.poll()
-        keeper.session.tick()
-        return self._reporter.report(describe(keeper.session, keeper.verdict, intake, self._active))
+            subscribers.poll()
+        manager.session.tick()
+        return self._reporter.report(describe(manager.session, manager.verdict, subscribers, self._active))
 
     def _on_initial_pose(self, message: PoseWithCovarianceStamped) -> None:
-        if self._running and (localizer := self._keeper.session.localizer):
+        if self._running and (localizer := self._manager.session.localizer):
             localizer.suggest(frame_of(message), message.pose.pose)
         else:
             logger.info("The initial pose is not needed: no loaded map is waiting for one.")
 
     def _query(self, request: Query.Request, response: Query.Response) -> None:
-        if (known := self._keeper.session.map) is None:
+        if (known := self._manager.session.map) is None:
             raise NoMapError
         response.header = self._outputs.header(known)
         response.instances = [to_ros.instance(one) for one in known.query(request.text)[: request.max_results or None]]
@@ -130,12 +130,12 @@ class MappingNode(LifecycleNode):
     def _save(self, request: SaveMap.Request, response: SaveMap.Response) -> None:
         if request.end_of_input and self._running:
             self._running[1].flush()
-        response.path = str(self._keeper.save(request.path, request.end_of_input))
-        if verdict := self._keeper.verdict:
+        response.path = str(self._manager.save(request.path, request.end_of_input))
+        if verdict := self._manager.verdict:
             response.verdict, response.verdict_summary = verdict.level, reword(verdict.summary)
 
     def _set_classes(self, request: SetClasses.Request, _: SetClasses.Response) -> None:
-        self._keeper.relabel(request.classes)
+        self._manager.relabel(request.classes)
         self._outputs.highlight([])
 
 

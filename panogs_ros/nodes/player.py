@@ -20,17 +20,16 @@ from sensor_msgs.msg import CameraInfo, PointCloud2
 from sensor_msgs.msg import Image as ImageMessage
 from tf2_msgs.msg import TFMessage
 
+from panogs_ros.core.frame import SECOND, Frame, Image, UnreadableImageError
+from panogs_ros.core.geometry import invert
+from panogs_ros.core.run_stats import RunStats, logger
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import invert
 from panogs_ros.msg import Result, Status
 from panogs_ros.nodes import conversions as to_ros
 from panogs_ros.nodes import replay
 from panogs_ros.nodes.parameters import Parameters
 from panogs_ros.nodes.running import LATCHED, ros_process
-from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
-from panogs_ros.sensing.ledger import Ledger, logger
-from panogs_ros.sensing.levelling import level_from_sensor
-from panogs_ros.sensing.messages import SECOND
+from panogs_ros.odometry.levelling import level_from_sensor
 from panogs_ros.sources import open_source
 from panogs_ros.srv import SaveMap
 from panogs_ros.store.folder import holds_map
@@ -78,7 +77,7 @@ class PlayerNode(Node):
         self._mounts.wait_for_all_acked(Duration(seconds=10))
         self._sent, due, last = self._status.messages_received, time.monotonic(), None
         for frame in frames:
-            messages = self._messages(frame, source.ledger)
+            messages = self._messages(frame, source.stats)
             if rate:
                 due += 0 if last is None else max(frame.stamp - last, 0) / SECOND / rate
                 self._wait(lambda: time.monotonic() >= due, due)  # noqa: B023
@@ -89,7 +88,7 @@ class PlayerNode(Node):
             for topic, message in messages:
                 self._topics[topic].publish(message)
             self._sent += len(messages)
-        for reason, count in source.ledger.dropped.items():
+        for reason, count in source.stats.dropped.items():
             logger.warning(f"Skipped {count} ({reason}).")
         self._finish(patience=5 if rate else np.inf)
 
@@ -112,7 +111,7 @@ class PlayerNode(Node):
         self._topics = {topic: self.create_publisher(kind, topic, 30) for topic, kind in kinds.items()}
         return chain(first, frames)
 
-    def _messages(self, frame: Frame, ledger: Ledger) -> list[tuple[str, Any]]:
+    def _messages(self, frame: Frame, stats: RunStats) -> list[tuple[str, Any]]:
         """The scan goes last, so that what it needs is there before it."""
         messages: list[tuple[str, Any]] = []
         posed: list[Frame | Image] = [frame, *frame.images]
@@ -125,13 +124,13 @@ class PlayerNode(Node):
             )
         for image in frame.images:
             if not (space := self._cameras.get(image.camera.name)):
-                ledger.drop("image: its camera started late")
+                stats.drop("image: its camera started late")
                 continue
             header = to_ros.header(_optical(space), image.stamp)
             try:
                 picture = to_ros.image(image.pixels, header)
             except UnreadableImageError as error:
-                ledger.drop(f"image: {error}")
+                stats.drop(f"image: {error}")
                 continue
             messages += [
                 (f"{space}/camera_info", to_ros.camera_info(image.camera, header)),

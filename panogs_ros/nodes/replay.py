@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from panogs_ros.sensing.frame import Frame, Sensor
+from panogs_ros.core.frame import Frame, Sensor
 
 NAMESPACE = "/player"
 POSES = f"{NAMESPACE}/odometry"

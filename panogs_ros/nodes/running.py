@@ -15,9 +15,9 @@ from rclpy.logging import get_logger
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
 from panogs_ros.nodes.worker import log_failure
-from panogs_ros.sensing.ledger import logger
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 INTERRUPTED = Event()  # A library may swallow the KeyboardInterrupt, and no second one comes.

@@ -10,22 +10,21 @@ from typing import Protocol, TypeVar
 
 import torch
 
+from panogs_ros.checkpoints.live import Checkpoints
 from panogs_ros.config import Config
 from panogs_ros.config.node import NodeSettings
+from panogs_ros.core.frame import SECOND, Frame, Scan
+from panogs_ros.core.geometry import transform
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import transform
+from panogs_ros.ingest.mount_check import check_mounts
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.mapper import Mapper
-from panogs_ros.nodes.checkpoints import Checkpoints
 from panogs_ros.nodes.frames import RobotFrames
 from panogs_ros.nodes.localization import Localizer
 from panogs_ros.nodes.worker import Worker, log_failure
-from panogs_ros.sensing.frame import Frame, Scan
-from panogs_ros.sensing.ledger import logger
-from panogs_ros.sensing.messages import SECOND
-from panogs_ros.sensing.mount_check import check_mounts
-from panogs_ros.sensing.odometry import Odometry
-from panogs_ros.store.panoptic_map import PanopticMap
+from panogs_ros.odometry.localiser import Odometry
+from panogs_ros.panoptic_map import PanopticMap
 
 Result = TypeVar("Result")
 HURRY_ABOVE = 6  # waiting scans; more than the assembler lets go at once when it starts
@@ -36,7 +35,7 @@ class NoMapError(Exception):
     """Nothing has been mapped or loaded yet."""
 
 
-class Audience(Protocol):
+class SessionListener(Protocol):
     def begin(self, settings: NodeSettings) -> None: ...
     def show_classes(self, vocabulary: Vocabulary) -> None: ...
     def show_pose(self, scan: Scan, robot: RobotFrames) -> None: ...
@@ -44,16 +43,21 @@ class Audience(Protocol):
     def show_map(self, known: PanopticMap, latest: Scan | None) -> None: ...
 
 
-class Session:
+class MappingSession:
     def __init__(
-        self, mapper: Mapper, config: Config, audience: Audience, checkpoints: Checkpoints, loaded: PanopticMap | None
+        self,
+        mapper: Mapper,
+        config: Config,
+        listener: SessionListener,
+        checkpoints: Checkpoints,
+        loaded: PanopticMap | None,
     ) -> None:
         settings = config.node
-        self.ledger, self.map = mapper.ledger, loaded  # `map` is the latest snapshot
+        self.stats, self.map = mapper.stats, loaded  # `map` is the latest snapshot
         self.localizer = None if loaded is None else Localizer(loaded, settings.map_frame)  # until the robot is placed
         self.failure = ""
         self.mapped = self.hurried = 0
-        self._mapper, self._settings, self._audience, self._checkpoints = mapper, settings, audience, checkpoints
+        self._mapper, self._settings, self._listener, self._checkpoints = mapper, settings, listener, checkpoints
         self._locator = Worker("locator", settings.queue_size, self.fail)
         self._builder = Worker("builder", settings.queue_size, self.fail)
         self._builder.post(_give_way)
@@ -71,7 +75,7 @@ class Session:
     def offer(self, frame: Frame, robot: RobotFrames) -> None:
         """Queues a scan, or drops and counts it if the queue is full. Never waits."""
         if not self._locator.offer(partial(self._locate, frame, robot), even_if_full=self._ending):
-            self.ledger.drop("scan: queue full")
+            self.stats.drop("scan: queue full")
 
     def tick(self) -> None:
         """Call it now and then, so that the last scans before a pause get published too, and checkpoints written."""
@@ -107,7 +111,7 @@ class Session:
     def relabel(self, vocabulary: Vocabulary) -> None:
         def run() -> None:
             self._mapper.relabel(vocabulary)
-            self._audience.show_classes(self._mapper.vocabulary or vocabulary)  # with its flags worked out
+            self._listener.show_classes(self._mapper.vocabulary or vocabulary)  # with its flags worked out
             self._stale = self._stale or self.map is not None
             self._refresh()
 
@@ -118,9 +122,9 @@ class Session:
 
         def run() -> None:
             if self.map is not None:
-                self._audience.show_map(self.map, self._latest)
+                self._listener.show_map(self.map, self._latest)
             elif self._mapper.vocabulary is not None:
-                self._audience.show_classes(self._mapper.vocabulary)
+                self._listener.show_classes(self._mapper.vocabulary)
 
         self._builder.post(run)
 
@@ -144,7 +148,7 @@ class Session:
     def _gives_up(self) -> bool:
         """Drops and counts the present scan if mapping has failed or the time is up."""
         if stopped := bool(self.failure) or time.monotonic() >= self._deadline:
-            self.ledger.drop("scan: mapping had stopped" if self.failure else "scan: no time left before shutdown")
+            self.stats.drop("scan: mapping had stopped" if self.failure else "scan: no time left before shutdown")
         return stopped
 
     def _locate(self, frame: Frame, robot: RobotFrames) -> None:
@@ -152,36 +156,36 @@ class Session:
             return
         if self.localizer:
             if (start := self.localizer.place(frame, robot)) is None:
-                self.ledger.drop("scan: not localised")
+                self.stats.drop("scan: not localised")
                 return
-            self._mapper.odometry, self.localizer = Odometry(self.ledger, start), None
+            self._mapper.odometry, self.localizer = Odometry(self.stats, start), None
             logger.info("Localised in the loaded map.")
         if robot.posed_in_map:  # The map must stay in the robot's own frame.
             frame = replace(frame, anchored=True)
         if foreseen := self._mapper.odometry.foresee(frame):
-            self._audience.show_scan(foreseen, robot, self.map)
+            self._listener.show_scan(foreseen, robot, self.map)
         if scan := self._mapper.locate(frame):
-            self._audience.show_pose(scan, robot)
+            self._listener.show_pose(scan, robot)
             if not foreseen:
-                self._audience.show_scan(scan, robot, self.map)
+                self._listener.show_scan(scan, robot, self.map)
             if not self._builder.offer(partial(self._integrate, scan), even_if_full=self._ending):
-                self.ledger.drop("scan: queue full")
+                self.stats.drop("scan: queue full")
 
     def _integrate(self, scan: Scan) -> None:
         if self._gives_up():
             return
         self._check_mounts(scan.frame)
         hurry = self.backlog > HURRY_ABOVE or self._ending
-        loops = self.ledger.counts["loops closed"]
+        loops = self.stats.counts["loops closed"]
         try:
             self._mapper.integrate(scan, hurry=hurry)
         except torch.cuda.OutOfMemoryError:
-            self.ledger.drop("scan: out of GPU memory")
-            self.ledger.notice("The GPU's memory ran out. Raise node.gpu_memory, or use quality fast.")
+            self.stats.drop("scan: out of GPU memory")
+            self.stats.notice("The GPU's memory ran out. Raise node.gpu_memory, or use quality fast.")
             return
         self.mapped, self.hurried, self._latest = self.mapped + 1, self.hurried + hurry, scan
         self._stale = self._holding = True
-        if self.ledger.counts["loops closed"] > loops:  # Later scans are placed in the moved map, so it is due now.
+        if self.stats.counts["loops closed"] > loops:  # Later scans are placed in the moved map, so it is due now.
             self._due = 0.0
         if self._refresh_is_due() and self.backlog <= self._settings.queue_size / 2:
             self._refresh()
@@ -207,7 +211,7 @@ class Session:
             for finding in check_mounts(samples):
                 if finding.certain:
                     raise InputError(finding.message)
-                self.ledger.notice(finding.message)
+                self.stats.notice(finding.message)
 
     def _refresh_is_due(self) -> bool:
         return time.monotonic() >= self._due and not self._ending
@@ -220,7 +224,7 @@ class Session:
                 known.label(transform(scan.world_from_sensor, scan.points[::50]))
             self._stale, self.map = False, known
             if not self._ending:
-                self._audience.show_map(self.map, self._latest)
+                self._listener.show_map(self.map, self._latest)
         self._due = start + max(self._settings.publish_period, (time.monotonic() - start) / SNAPSHOT_SHARE)
 
 

@@ -5,18 +5,18 @@ import time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from panogs_ros.core.run_stats import logger
 from panogs_ros.msg import Count, Status
-from panogs_ros.nodes.intake import Intake
 from panogs_ros.nodes.running import LATCHED, reword
-from panogs_ros.nodes.session import Session
+from panogs_ros.nodes.session import MappingSession
+from panogs_ros.nodes.subscribers import Subscribers
 from panogs_ros.quality.verdict import Verdict
-from panogs_ros.sensing.ledger import logger
 
 ALARM = 5.0  # seconds for which a loss keeps /diagnostics at WARN, and that a wait lasts before it is logged
 
 
-def describe(session: Session, verdict: Verdict | None, intake: Intake, active: bool) -> Status:
-    ledger, localizer, lack = session.ledger, session.localizer, intake.waiting_for()
+def describe(session: MappingSession, verdict: Verdict | None, subscribers: Subscribers, active: bool) -> Status:
+    stats, localizer, lack = session.stats, session.localizer, subscribers.waiting_for()
     states = [
         (Status.FAILED, session.failure),
         (Status.INACTIVE, "" if active else "Not active."),
@@ -31,15 +31,15 @@ def describe(session: Session, verdict: Verdict | None, intake: Intake, active: 
         verdict=verdict.level if verdict else "",
         causes=verdict.causes if verdict else [],
         verdict_summary=reword(verdict.summary) if verdict else "",
-        scans_received=ledger.counts["scans read"],
+        scans_received=stats.counts["scans read"],
         scans_mapped=session.mapped,
         scans_hurried=session.hurried,
         scans_queued=session.backlog,
-        messages_received=intake.messages,
+        messages_received=subscribers.messages,
         # Copies, since other threads add to these.
-        dropped=[Count(name=name, count=count) for name, count in dict(ledger.dropped).items()],
-        inputs=[KeyValue(key=key, value=value) for key, value in dict(ledger.chosen).items()],
-        notices=[reword(notice) for notice in ledger.notices],
+        dropped=[Count(name=name, count=count) for name, count in dict(stats.dropped).items()],
+        inputs=[KeyValue(key=key, value=value) for key, value in dict(stats.chosen).items()],
+        notices=[reword(notice) for notice in stats.notices],
     )
 
 

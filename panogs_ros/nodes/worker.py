@@ -4,8 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.ledger import logger
 
 Result = TypeVar("Result")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from panogs_ros.core.vectors import inlined
 from panogs_ros.panoptic.cut import row_product
-from panogs_ros.vectors import inlined
 
 KINDS = {"jsd": 0, "kl": 1, "feature": 2}
 

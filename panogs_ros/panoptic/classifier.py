@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
-from panogs_ros.groups import greatest, grouping
-from panogs_ros.language.encoder import Encoder
-from panogs_ros.language.thresholds import SIGLIP2
+from panogs_ros.core.groups import greatest, grouping
 from panogs_ros.language.vocabulary import Vocabulary
+from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.thresholds import SIGLIP2
 from panogs_ros.panoptic.regions import Regions
 from panogs_ros.panoptic.rivals import choose_rivals, is_kind_of
 
@@ -21,7 +21,7 @@ _LEEWAY = 0.1  # of a box's length
 
 
 @dataclass(frozen=True, eq=False)
-class Verdicts:
+class Predictions:
     """A row for each segment."""
 
     labels: np.ndarray  # class ids, or 0
@@ -30,13 +30,13 @@ class Verdicts:
     owners: np.ndarray  # the object whose instance it belongs to
 
     @classmethod
-    def blank(cls, regions: Regions) -> "Verdicts":
+    def blank(cls, regions: Regions) -> "Predictions":
         labels, confidences, things = (np.zeros(len(regions.objects), kind) for kind in (np.uint16, np.float32, bool))
         return cls(labels, confidences, things, regions.objects.copy())
 
 
 class Classifier:
-    def __init__(self, vocabulary: Vocabulary, encoder: Encoder, brief: bool = False) -> None:
+    def __init__(self, vocabulary: Vocabulary, encoder: PretrainedEncoder, brief: bool = False) -> None:
         asked = encoder.embed_texts([text for entry in vocabulary.classes for text in entry.texts], brief)
         rivals = choose_rivals(vocabulary, asked, encoder)
         classes = vocabulary.classes + rivals
@@ -65,9 +65,9 @@ class Classifier:
         for broader in self._broader.values():
             self._biases[broader] = -SIGLIP2.narrower
 
-    def classify(self, regions: Regions) -> Verdicts:
+    def classify(self, regions: Regions) -> Predictions:
         if not regions.evidence.any():
-            return Verdicts.blank(regions)
+            return Predictions.blank(regions)
         cosines = np.maximum.reduceat(regions.descriptors @ (regions.basis @ self._texts.T), self._starts, axis=1)
         for column, broader in self._broader.items():  # What looks nothing like a car is no red car, however red.
             cosines[:, column] = np.minimum(cosines[:, column], cosines[:, broader].max(1) + SIGLIP2.beyond)
@@ -87,7 +87,7 @@ class Classifier:
         support = (regions.sizes / (regions.sizes + _SOME_ANCHORS) * evidence / (evidence + _GLIMPSE))[regions.objects]
         confidences = (chances.max(1) * expit(matches / SIGLIP2.faint * 2) * support * (labels > 0)).astype(np.float32)
         owners = join_fragments(regions, greatest(regions.objects, labels * things))
-        return Verdicts(labels, confidences, things & (labels > 0), owners[regions.objects])
+        return Predictions(labels, confidences, things & (labels > 0), owners[regions.objects])
 
     def _scores(self, regions: Regions, cosines: np.ndarray) -> np.ndarray:
         """[S, classes] the cosines, less what the object's place and size say against each class."""

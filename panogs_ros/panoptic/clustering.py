@@ -7,7 +7,7 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from panogs_ros.config.panoptic import PanopticSettings
-from panogs_ros.groups import grouping, unit
+from panogs_ros.core.groups import grouping, unit
 from panogs_ros.panoptic.affinity import KINDS, Histograms, affinity
 from panogs_ros.panoptic.cut import renumber, root_of
 

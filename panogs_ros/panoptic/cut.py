@@ -3,8 +3,8 @@
 import numpy as np
 
 from panogs_ros.config.panoptic import PanopticSettings
-from panogs_ros.splatting.neighbours import Surface
-from panogs_ros.vectors import dot, inlined, minus, row_of, serial
+from panogs_ros.core.vectors import dot, inlined, minus, row_of, serial
+from panogs_ros.voxels.neighbours import Surface
 
 _STEPS = 1024  # edge costs are rounded to this many, so that they sort in one pass
 _MAX_COST = 2.0

@@ -5,8 +5,8 @@ import torch
 from scipy.sparse import csr_array
 from torch.nn.functional import interpolate
 
-from panogs_ros.panoptic.masker import Prompter
-from panogs_ros.splatting.visibility import Sight
+from panogs_ros.models.sam import Prompter
+from panogs_ros.voxels.visibility import Visibility
 
 _BATCH = 8
 _CELLS = 48  # a large segment offers one prompt in each cell of the image
@@ -15,13 +15,13 @@ _SAME_IOU = 0.9
 
 
 def find_masks(
-    prompt: Prompter, sight: Sight, segments: np.ndarray, aspect: float, budget: int
+    prompt: Prompter, visibility: Visibility, segments: np.ndarray, aspect: float, budget: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns [M, h, w] bool masks and their [M] quality, best first. `segments` numbers the sight's anchors from 0.
 
     Each round prompts the segments that no mask outlines yet, largest first.
     """
-    points, owners, members = _candidates(sight.pixels, segments, aspect)
+    points, owners, members = _candidates(visibility.pixels, segments, aspect)
     sizes = np.bincount(segments)
     in_segment = csr_array((np.ones(len(segments), np.float32), (segments, np.arange(len(segments)))))
     wanted, outlined = np.sqrt(members.sum(1)), np.zeros(len(sizes))
@@ -41,7 +41,7 @@ def find_masks(
         logits, quality = logits[quality > _MIN_QUALITY], quality[quality > _MIN_QUALITY]
         found.append(logits)
         qualities.append(quality)
-        inside = sight.sample((logits > 0).permute(1, 2, 0).cpu().numpy()).astype(np.float32)  # [V, M]
+        inside = visibility.sample((logits > 0).permute(1, 2, 0).cpu().numpy()).astype(np.float32)  # [V, M]
         shared = in_segment @ inside
         overlap = shared / (sizes[:, None] + inside.sum(0) - shared)
         outlined = np.maximum(outlined, overlap.max(1, initial=0))

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from panogs_ros.groups import grouping, unit
+from panogs_ros.core.groups import grouping, unit
 
 # The share that is taken away of the scene's mean feature, which says more of the place than of anything in it.
 _CENTRING, _GROUND_CENTRING = 0.6, 0.8

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from panogs_ros.language.encoder import Encoder
-from panogs_ros.language.thresholds import SIGLIP2
 from panogs_ros.language.vocabulary import Class, Vocabulary, everyday_classes
+from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.thresholds import SIGLIP2
 
 
-def choose_rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: Encoder) -> tuple[Class, ...]:
+def choose_rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: PretrainedEncoder) -> tuple[Class, ...]:
     """The vocabulary's `others`, or else the everyday classes that it lacks. `asked` holds its texts' embeddings.
 
     With nothing to lose to, a short list would label the whole world.

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from panogs_ros.config.panoptic import PanopticSettings
-from panogs_ros.groups import grouping, unit
+from panogs_ros.core.groups import grouping, unit
 from panogs_ros.language.fusion import Fused
 from panogs_ros.language.observation import Observation
 from panogs_ros.panoptic.clustering import cluster
 from panogs_ros.panoptic.cut import cut, renumber
-from panogs_ros.panoptic.ground import find_ground
-from panogs_ros.splatting.neighbours import Surface
+from panogs_ros.voxels.ground import find_ground
+from panogs_ros.voxels.neighbours import Surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Segmentation:
         return Segmentation(*groups, self.heights[which], self.ground[which], contacts[contacts.min(1) >= 0])  # type: ignore[call-arg]
 
 
-def outline(points: np.ndarray, surface: Surface, voxel: float, settings: PanopticSettings) -> np.ndarray:
+def segment_by_geometry(points: np.ndarray, surface: Surface, voxel: float, settings: PanopticSettings) -> np.ndarray:
     """Super-primitives from geometry alone."""
     return cut(points, surface, find_ground(points, surface, voxel)[1], np.zeros((len(points), 1), "f4"), settings)
 

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
+from panogs_ros.core.run_stats import Check
 from panogs_ros.quality.colour_agreement import Guess, guesses
-from panogs_ros.sensing.ledger import Check
 
 _WINDOW = 8  # pairs of images; a fault that begins late in a run shows once it fills most of these
 _DOUBTFUL_GAIN, _BAD_GAIN = 0.04, 0.06  # in correlation from view to view

@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from panogs_ros.geometry import invert, rigid, transform
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.frame import Frame, Image
-from panogs_ros.sensing.mount_check import contrast_pairs, log_tones
-from panogs_ros.sensing.trajectory import Trajectory
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.frame import Frame, Image
+from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.core.trajectory import Trajectory
+from panogs_ros.ingest.mount_check import contrast_pairs, log_tones
 
 LONGEST_LAG = 1.5  # seconds that are searched, either way
 _FOCAL = 220  # pixels; coarse enough for a guess that is half a step off, and fine enough to show a wrong depth

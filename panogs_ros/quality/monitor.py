@@ -7,16 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from panogs_ros.geometry import invert, separation, transform
+from panogs_ros.core.frame import SECOND, Scan, UnreadableImageError
+from panogs_ros.core.geometry import invert, separation, transform
+from panogs_ros.core.run_stats import Check, RunStats
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.quality.camera_check import CameraCheck
 from panogs_ros.quality.colour_agreement import LONGEST_LAG, Detail, agreement, edge_agreement
 from panogs_ros.quality.pose_check import PoseCheck
 from panogs_ros.quality.scan_agreement import ScanPair, cell_size, sample
 from panogs_ros.quality.verdict import graded
-from panogs_ros.sensing.frame import Scan, UnreadableImageError
-from panogs_ros.sensing.ledger import Check, Ledger
-from panogs_ros.sensing.messages import SECOND
-from panogs_ros.sensing.trajectory import Trajectory
 
 _BASELINE = 4.0  # cells that the sensor moves between the two scans of a pair: 1.6 m in a street
 _PARALLAX = 1.5  # cells; images from nearer together agree whatever the calibration
@@ -74,8 +73,8 @@ class _Views:
 class QualityMonitor:
     """Measures a few pairs of the scans that it is given, and keeps the results up to date in the ledger."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._poses = ledger, PoseCheck()
+    def __init__(self, stats: RunStats) -> None:
+        self._stats, self._poses = stats, PoseCheck()
         self._cameras: dict[str, CameraCheck] = {}
         self._path: deque[tuple[int, np.ndarray]] = deque(maxlen=512)
         self._waiting: deque[_Views] = deque()
@@ -86,7 +85,7 @@ class QualityMonitor:
 
     def add(self, scan: Scan, moving: np.ndarray | None = None) -> None:
         """Takes each scan in order. `moving` [N] says which of its points were found to move."""
-        with self._ledger.timed("quality"):
+        with self._stats.timed("quality"):
             new, stamp = _Sample(scan.corrected(np.eye(4)), moving), scan.frame.stamp  # A closed loop is no jump.
             self._scans, self._moving = self._scans + (moving is not None), self._moving + new.moving_share
             self._check_leap(new)
@@ -101,7 +100,7 @@ class QualityMonitor:
 
     def flush(self) -> None:
         """Measures what still waits for later scans."""
-        with self._ledger.timed("quality"):
+        with self._stats.timed("quality"):
             if self._start and self._last and self._last is not self._start:
                 self._close(self._start, self._last)
             self._compare_views(before=np.inf)
@@ -177,15 +176,15 @@ class QualityMonitor:
 
     def _record(self) -> None:
         if poses := self._poses.result():
-            self._ledger.record(poses)
-        blamed = (poses and poses.level == "bad") or self._ledger.faults.keys() & {"odometry", "poses", "units"}
+            self._stats.record(poses)
+        blamed = (poses and poses.level == "bad") or self._stats.faults.keys() & {"odometry", "poses", "units"}
         for camera in self._cameras.values():
             check = camera.result()
-            self._ledger.record(Check(check.name, "good", "Not checked, as the poses are wrong.") if blamed else check)
+            self._stats.record(Check(check.name, "good", "Not checked, as the poses are wrong.") if blamed else check)
         if self._scans:
             share = self._moving / self._scans
             advice = "Unless the place was that crowded, the poses are wrong. Try --set input.poses=none."
-            self._ledger.record(
+            self._stats.record(
                 graded("Motion", 1 - share, (0.5, 0.2), f"{share:.0%} of the points move.", advice, "poses")
             )
 

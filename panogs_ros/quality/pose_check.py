@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid, separation
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.frame import Scan
+from panogs_ros.core.geometry import invert, rigid, separation
+from panogs_ros.core.run_stats import Check
 from panogs_ros.quality.scan_agreement import Registration, ScanPair
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.frame import Scan
-from panogs_ros.sensing.ledger import Check
 
 _SLACK, _DRIFT = 0.6, 0.2  # One pair's poses may be off by so many cells, or by this share of the way if that is more.
 _SKEW = np.radians(3)  # They may be turned by so much too, as scans without point times seem to be in a bend.
@@ -202,8 +202,8 @@ def _misreadings(first: Scan, second: Scan) -> list[tuple[str, np.ndarray]]:
     found = []
     for body_from_sensor in (np.eye(4), *cameras):
         bodies = [pose @ invert(body_from_sensor) for pose in (start, end)]
-        for mistake, mend in (("w first", _w_first), ("inverted", invert)):
-            one, other = (mend(pose) @ body_from_sensor for pose in bodies)
+        for mistake, merge_overlaps in (("w first", _w_first), ("inverted", invert)):
+            one, other = (merge_overlaps(pose) @ body_from_sensor for pose in bodies)
             found.append((mistake, invert(one) @ other))
     frames = cameras[0], invert(cameras[0])
     return found + [("other frame", invert(start @ frame) @ end @ frame) for frame in frames]

@@ -7,8 +7,8 @@ import numpy as np
 import small_gicp
 from scipy.spatial import cKDTree
 
-from panogs_ros.geometry import invert, rigid, transform
-from panogs_ros.sensing.registration import usable
+from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.odometry.registration import usable
 
 _POINTS, _PROBES = 10_000, 600  # of a scan: for its surfaces, and to lay on the other scan's surfaces
 _CELLS = 25  # in the median range of a scan, so a cell is about 0.4 m in a street and 7 cm in a room

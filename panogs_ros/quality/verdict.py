@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from panogs_ros.sensing.ledger import Check
+from panogs_ros.core.run_stats import Check
 
 LEVELS = "good", "doubtful", "bad"
 

@@ -11,9 +11,9 @@ from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, Qo
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert
-from panogs_ros.sensing.clouds import encode_cloud
-from panogs_ros.sensing.lens import Lens
+from panogs_ros.core.geometry import invert
+from panogs_ros.ingest.clouds import encode_cloud
+from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.sensors import SWEEP, Mount
 from panogs_ros.simulation.simulator import Simulator, stamp_at
 

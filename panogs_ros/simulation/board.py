@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.simulation.layout import street_scene
 from panogs_ros.simulation.parts import Material, Shape, part
 from panogs_ros.simulation.sensors import SWEEP, Lidar, Mount

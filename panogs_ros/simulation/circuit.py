@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import rigid
+from panogs_ros.core.geometry import rigid
 from panogs_ros.simulation.layout import BLOCK, KERB, block, walker
 from panogs_ros.simulation.materials import PAVEMENT, ROAD
 from panogs_ros.simulation.parts import Material, carried, group, part

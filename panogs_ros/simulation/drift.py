@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
-from panogs_ros.sensing.frame import Frame
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import invert, rigid
 
 _SCALE = 0.005
 _BIAS = np.array([0, 2e-5, 1e-4])  # radians a metre, about x, y and z

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from panogs_ros.core.vectors import inlined
 from panogs_ros.simulation.maths import Vector, chance, grain, mix, noise, ramp, scale
 from panogs_ros.simulation.parts import Material
 from panogs_ros.simulation.shapes import AXLE, TYRE, cabin_faces
-from panogs_ros.vectors import inlined
 
 Surface = tuple[Vector, float]
 ROAD, PAVEMENT = 5.4, 8.0  # how far each reaches from the centre line

@@ -2,7 +2,7 @@
 
 import math
 
-from panogs_ros.vectors import dot, inlined
+from panogs_ros.core.vectors import dot, inlined
 
 Vector = tuple[float, float, float]
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from panogs_ros.geometry import transform
+from panogs_ros.core.geometry import transform
 
 CLASSES = (
     "unlabelled", "road", "sidewalk", "grass", "building", "car", "tree", "bush", "pole", "bench", "person", "board",

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.rays import pixel_rays
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.rays import pixel_rays
 from panogs_ros.simulation.tracing import shade
 
 SWEEP = 0.1  # seconds a turn

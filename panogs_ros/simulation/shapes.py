@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from panogs_ros.core.vectors import dot, inlined
 from panogs_ros.simulation.maths import Vector, along, chance, noise, scale, unit
 from panogs_ros.simulation.parts import Shape
-from panogs_ros.vectors import dot, inlined
 
 MISS = 1e9
 CAR_SIZE = (4.5, 1.9, 1.5)

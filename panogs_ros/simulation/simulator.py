@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from panogs_ros.geometry import invert
-from panogs_ros.sensing.frame import Frame, Image
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.lens import Lens
+from panogs_ros.core.frame import Frame, Image
+from panogs_ros.core.geometry import invert
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.parts import CLASSES
 from panogs_ros.simulation.sensors import SWEEP, Lidar, Mount, photograph
 from panogs_ros.simulation.tracing import sense
@@ -45,7 +45,7 @@ class Simulator(Source):
 
     def __init__(self, frames: int, mounts: Sequence[Mount], lidar: Lidar, seed: int, posed: bool) -> None:
         self.frames, self.mounts, self.lidar, self.seed, self.posed = frames, mounts, lidar, seed, posed
-        self.ledger = Ledger(chosen={"scans": "simulator"})
+        self.stats = RunStats(chosen={"scans": "simulator"})
 
     @abstractmethod
     def pose(self, time: float | np.ndarray) -> np.ndarray:
@@ -58,10 +58,10 @@ class Simulator(Source):
         return self.frames
 
     def __iter__(self) -> Iterator[Frame]:
-        self.ledger.counts.clear()
+        self.stats.counts.clear()
         for index in range(self.frames):
             frame = self.frame(index)
-            self.ledger.counts.update({"scans read": 1, "images read": len(frame.images)})
+            self.stats.counts.update({"scans read": 1, "images read": len(frame.images)})
             yield frame
 
     def frame(self, index: int) -> Frame:

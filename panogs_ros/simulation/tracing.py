@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from panogs_ros.core.vectors import dot, inlined, serial
 from panogs_ros.simulation.materials import surface
 from panogs_ros.simulation.maths import Vector, along, grain, mix, noise, ramp, scale
 from panogs_ros.simulation.shapes import MISS, intersect
-from panogs_ros.vectors import dot, inlined, serial
 
 HORIZON = 90.0  # metres; haze hides what is further
 SUN = (-0.64, 0.48, 0.6)

@@ -9,10 +9,10 @@ import numpy as np
 from pypcd4 import PointCloud
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.lens import Lens
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.bag import write_bag
 from panogs_ros.simulation.parts import CLASSES
 from panogs_ros.simulation.sensors import Mount

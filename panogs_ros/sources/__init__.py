@@ -6,8 +6,8 @@ from pathlib import Path
 from panogs_ros.config import Config
 from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.units import UnitCheck
-from panogs_ros.sources.bag import BagSource
+from panogs_ros.ingest.units import UnitCheck
+from panogs_ros.sources.bag.source import BagSource
 from panogs_ros.sources.datasets import open_dataset
 from panogs_ros.sources.source import Source
 
@@ -27,7 +27,7 @@ def open_source(*paths: str | Path, config: Config | None = None) -> Source:
 
 def doubt_units(source: Source, config: Config) -> str:
     """Why the ranges of a recording cannot be metres, or "" if they can."""
-    check = UnitCheck(config, source.ledger)
+    check = UnitCheck(config, source.stats)
     for frame in source.samples():
         check.add(frame)
     return check.doubt()

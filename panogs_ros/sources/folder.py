@@ -13,15 +13,15 @@ import numpy as np
 import PIL.Image
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.frame import Frame, Image, UnreadableImageError
+from panogs_ros.core.limits import check_image_size
+from panogs_ros.core.pose_buffer import PoseBuffer
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.calibration_files import given_calibrations
-from panogs_ros.sensing.frame import Frame, Image, UnreadableImageError
-from panogs_ros.sensing.ledger import Ledger
-from panogs_ros.sensing.lens import Lens, make_lens
-from panogs_ros.sensing.limits import check_image_size
-from panogs_ros.sensing.pose_files import read_poses
-from panogs_ros.sensing.trajectory import Trajectory
-from panogs_ros.sensing.transform_tree import Track
+from panogs_ros.ingest.calibration_files import given_calibrations
+from panogs_ros.ingest.lens import Lens, make_lens
+from panogs_ros.ingest.pose_files import read_poses
 from panogs_ros.sources.source import Source
 
 Poses = Trajectory | dict[int, np.ndarray]  # by time, or by frame number
@@ -36,10 +36,10 @@ class FolderSource(Source):
     """Numbered frames of one camera and one range sensor, each of which can be read alone."""
 
     def __init__(self, kind: str, path: Path, settings: InputSettings, numbers: Iterable[int]) -> None:
-        self.path, self.settings, self.ledger = path, settings, Ledger({"input": f"{path} ({kind})"})
+        self.path, self.settings, self.stats = path, settings, RunStats({"input": f"{path} ({kind})"})
         self.numbers = sorted(number for number in numbers if number % settings.stride == 0)
         self.given = given_calibrations(settings)
-        self._poses: Track | dict[int, np.ndarray] | None = None
+        self._poses: PoseBuffer | dict[int, np.ndarray] | None = None
         if not self.numbers:
             raise InputError(f"{path} has no frame whose number is a multiple of input.stride ({settings.stride}).")
 
@@ -55,31 +55,31 @@ class FolderSource(Source):
         return len(self.numbers)
 
     def __iter__(self) -> Iterator[Frame]:
-        self.ledger.counts.clear()
-        self.ledger.dropped.clear()
+        self.stats.counts.clear()
+        self.stats.dropped.clear()
         for number in self.numbers:
-            self.ledger.counts["scans read"] += 1
+            self.stats.counts["scans read"] += 1
             try:
                 frame = self.read(number)
             except BadFrameError as error:
-                self.ledger.drop(f"scan: {error}")
+                self.stats.drop(f"scan: {error}")
                 continue
-            self.ledger.counts["images read"] += len(frame.images)
+            self.stats.counts["images read"] += len(frame.images)
             yield self._finish(frame)
 
     def samples(self) -> list[Frame]:
-        frames, dropped = [], self.ledger.dropped.copy()
+        frames, dropped = [], self.stats.dropped.copy()
         for number in self.numbers[:: -(-len(self.numbers) // SAMPLES)]:
             with suppress(BadFrameError):
                 frames.append(self._finish(self.read(number)))
-        self.ledger.dropped = dropped
+        self.stats.dropped = dropped
         return frames
 
     def assumed_stamp(self, number: int, period: int) -> int:
         """The stamp of a frame that has no time, by input.rate or else by the data set's `period` in nanoseconds."""
         if self.settings.rate:
             return round(number * 1e9 / self.settings.rate)
-        self.ledger.chosen.setdefault("times", f"assumed, {1e9 / period:.3g} frame numbers a second")
+        self.stats.chosen.setdefault("times", f"assumed, {1e9 / period:.3g} frame numbers a second")
         return number * period
 
     def _finish(self, frame: Frame) -> Frame:
@@ -90,7 +90,7 @@ class FolderSource(Source):
         """The data set's calibration, over which the files of input.calibration win."""
         self.lens, self.camera_from_sensor = lens, camera_from_sensor
         name, width, height = lens.camera.name, lens.camera.width, lens.camera.height
-        self.ledger.chosen["cameras"] = name
+        self.stats.chosen["cameras"] = name
         for given in self.given:
             self.lens = given.lens.fitted(name, width, height) if given.lens else self.lens
             if given.camera_from_lidar is not None:
@@ -102,7 +102,7 @@ class FolderSource(Source):
         path = {"auto": own, "none": None}.get(choice.lower(), Path(choice).expanduser())
         if path is None:
             return
-        self.ledger.chosen["poses"] = str(path)
+        self.stats.chosen["poses"] = str(path)
         # Our own trajectories describe the range sensor already.
         poses = read_pose_file(path) if path.name == "trajectory.tum" else read(path)
         self._poses = poses.track() if isinstance(poses, Trajectory) else poses
@@ -119,7 +119,7 @@ class FolderSource(Source):
         """None where the recording has no poses."""
         if self._poses is None:
             return None
-        pose = self._poses.at(stamp) if isinstance(self._poses, Track) else self._poses.get(number)
+        pose = self._poses.at(stamp) if isinstance(self._poses, PoseBuffer) else self._poses.get(number)
         if pose is None or not np.isfinite(pose).all():
             raise BadFrameError("no pose")
         return pose
@@ -127,9 +127,9 @@ class FolderSource(Source):
     def images(self, file: Path | bytes | None, stamp: int) -> tuple[Image, ...]:
         """A frame's one picture, or none where it is missing."""
         if file is None:
-            self.ledger.drop("image: missing")
+            self.stats.drop("image: missing")
             return ()
-        pose = self._poses.at(stamp) if isinstance(self._poses, Track) else None
+        pose = self._poses.at(stamp) if isinstance(self._poses, PoseBuffer) else None
         return (Image(stamp, self.lens.pinhole, self.camera_from_sensor, partial(read_color, file, self.lens), pose),)
 
 

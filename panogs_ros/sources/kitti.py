@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.limits import check_point_count
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.kitti_calibration import camera_from_rectified, odometry_calibration, raw_calibration
-from panogs_ros.sensing.limits import check_point_count
-from panogs_ros.sensing.pose_files import as_poses, read_times
-from panogs_ros.sensing.trajectory import Trajectory
+from panogs_ros.ingest.kitti_calibration import camera_from_rectified, odometry_calibration, raw_calibration
+from panogs_ros.ingest.pose_files import as_poses, read_times
 from panogs_ros.sources import folder
-from panogs_ros.sources.file_streams import find_series
+from panogs_ros.sources.bag.file_streams import find_series
 from panogs_ros.sources.folder import BadFrameError, FolderSource, first_file, ideal_lens, image_size, numbered
 
 PERIOD = 103_600_000  # nanoseconds a sweep

@@ -6,8 +6,8 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 
 from panogs_ros.config.documents import read_yaml, validate
 from panogs_ros.config.input import InputSettings
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.lens import Lens
+from panogs_ros.core.camera import Camera
+from panogs_ros.ingest.lens import Lens
 from panogs_ros.sources.folder import first_file, image_size, numbered
 from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 

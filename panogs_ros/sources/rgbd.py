@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR, depth_points
-from panogs_ros.sensing.frame import Frame, Up
-from panogs_ros.sensing.lens import Lens
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR, depth_points
+from panogs_ros.core.frame import Frame, Up
+from panogs_ros.ingest.lens import Lens
 from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, raise_if_disk_failed, read_pose_file
 
 PERIOD = 33_333_333  # nanoseconds between frame numbers, where a data set has no times
@@ -50,7 +50,7 @@ class RgbdSource(FolderSource):
     @cached_property
     def _up(self) -> np.ndarray | None:
         """Up in the frame of the poses, or None if a few frames all show that it is their z. One view can mislead."""
-        from panogs_ros.sensing.levelling import is_level, survey  # `panogs inspect` starts faster without it.
+        from panogs_ros.odometry.levelling import is_level, survey  # `panogs inspect` starts faster without it.
 
         if all(is_level(frame) is not False for frame in self._spread(_GLANCED)):
             return None
@@ -59,7 +59,7 @@ class RgbdSource(FolderSource):
     @cached_property
     def _first_up(self) -> np.ndarray | None:
         """Up in the first frame of a recording with no poses. The later frames show how the camera is held."""
-        from panogs_ros.sensing.levelling import survey_start
+        from panogs_ros.odometry.levelling import survey_start
 
         return survey_start(list(self._spread(_SURVEYED)))
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.pose_files import as_poses, numbers, read_rows
+from panogs_ros.ingest.pose_files import as_poses, numbers, read_rows
 from panogs_ros.sources.folder import Poses, first_file, ideal_lens, image_size, numbered
 from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
+from panogs_ros.core.limits import check_image_size
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.sensing.limits import check_image_size
-from panogs_ros.sensing.pose_files import as_poses
+from panogs_ros.ingest.pose_files import as_poses
 from panogs_ros.sources.folder import BadFrameError, ideal_lens
 from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 
@@ -40,7 +40,7 @@ class Sens(RgbdSource):
         self._frames = _index(path, offset + HEADER.itemsize, int(header["n"]))
         super().__init__("ScanNet", path, settings, range(len(self._frames)))
         if len(self._frames) < header["n"]:
-            self.ledger.notice(f"{path} is cut short: {len(self._frames)} of its {header['n']} frames are there.")
+            self.stats.notice(f"{path} is cut short: {len(self._frames)} of its {header['n']} frames are there.")
         color_size, self._depth_size = map(tuple, header["sizes"].tolist())
         for width, height in (color_size, self._depth_size):
             check_image_size(width, height, path)

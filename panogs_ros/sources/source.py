@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from panogs_ros.sensing.frame import Frame
-from panogs_ros.sensing.ledger import Ledger
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.run_stats import RunStats
 
 
 class Source(ABC):
     """A recording. Opening one checks it; each iteration starts from its first frame, with fresh counts."""
 
-    ledger: Ledger
+    stats: RunStats
 
     @abstractmethod
     def __len__(self) -> int:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.camera import Camera
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.pose_files import nanoseconds, read_rows
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.pose_files import nanoseconds, read_rows
 from panogs_ros.sources.folder import first_file, image_size
 from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 
@@ -42,7 +42,7 @@ class Tum(RgbdSource):
         super().__init__("TUM RGB-D", path, settings, self.depths)
         kinect = re.search(r"(?:freiburg|fr)([123])", path.resolve().name.lower())
         if not kinect and not settings.calibration:
-            self.ledger.notice(f"{path} is not named after a Freiburg camera, so the Kinect's defaults are used.")
+            self.stats.notice(f"{path} is not named after a Freiburg camera, so the Kinect's defaults are used.")
         lens = FREIBURG[kinect[1]] if kinect else DEFAULT
         self.use_cameras(Lens(lens.camera.resized(*image_size(colors, path / "rgb")), distortion=lens.distortion))
         self.use_poses(first_file(path, "groundtruth.txt"), read_camera_poses)

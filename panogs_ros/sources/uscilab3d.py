@@ -11,13 +11,13 @@ from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.documents import suggest, validate
 from panogs_ros.config.input import InputSettings
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import rigid, separation
 from panogs_ros.errors import InputError
-from panogs_ros.geometry import rigid, separation
-from panogs_ros.sensing.calibration_files import CameraCalibration, Matrix, given_calibrations, names_topic
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.lens import Lens
-from panogs_ros.sensing.pose_files import read_rows
-from panogs_ros.sources.bag import BagSource
+from panogs_ros.ingest.calibration_files import CameraCalibration, Matrix, given_calibrations, names_topic
+from panogs_ros.ingest.lens import Lens
+from panogs_ros.ingest.pose_files import read_rows
+from panogs_ros.sources.bag.source import BagSource
 
 SESSIONS, EXTRINSICS = "All_sessions.txt", "extrinsics_T_cam_velo.json"
 FAR = 0.3, np.radians(20)  # from the median; the published matrices scatter by up to 21 cm and 15 degrees
@@ -79,7 +79,7 @@ def open_run(path: Path, settings: InputSettings) -> BagSource:
     source = open_bags([bag for bag in runs[present[0]] if bag.exists()], settings)
     for bag in runs[present[0]]:
         if not bag.exists():
-            source.ledger.notice(f"{bag} is missing, so {bag.parent.name} is left out.")
+            source.stats.notice(f"{bag} is missing, so {bag.parent.name} is left out.")
     return source
 
 
@@ -93,7 +93,7 @@ def open_bags(paths: Sequence[Path], settings: InputSettings) -> BagSource:
     given = [camera.name for camera in given_calibrations(settings) if camera.camera_from_lidar is not None]
     for name in cameras:
         if name in notices and not any(names_topic(name, topic) for topic in given):
-            source.ledger.notice(f"{notices[name]}, so the median over runs is used. See `panogs calibrate --refine`.")
+            source.stats.notice(f"{notices[name]}, so the median over runs is used. See `panogs calibrate --refine`.")
     return source
 
 

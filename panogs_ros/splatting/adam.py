@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from panogs_ros.config.splatting import SplattingSettings
-from panogs_ros.splatting.lanes import prefetch
+from panogs_ros.core.vectors import serial
 from panogs_ros.splatting.pool import Pool
+from panogs_ros.splatting.simd import prefetch
 from panogs_ros.splatting.table import COLOR, COLUMNS, LOG_SCALE, MEAN, OPACITY, QUAT
-from panogs_ros.vectors import serial
 
 LEASH = 0.5  # how far a Gaussian may stray along each axis, in spacings
 LARGEST = np.array([1.0, 1.0, 0.5], np.float32)  # its standard deviations, in spacings

@@ -10,9 +10,9 @@ import numpy as np
 from numba import prange
 from numpy.polynomial import Chebyshev, Polynomial
 
-from panogs_ros.splatting.lanes import WIDTH, anywhere, load, prefetch, spread, store, total, where_less
+from panogs_ros.core.vectors import inlined, parallel, serial
 from panogs_ros.splatting.projection import FAINTEST, SPLAT_COLUMNS
-from panogs_ros.vectors import inlined, parallel, serial
+from panogs_ros.splatting.simd import WIDTH, anywhere, load, prefetch, spread, store, total, where_less
 
 TILE = 32
 STRONGEST = 0.999  # alpha's cap

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.vectors import serial
 from panogs_ros.splatting.frustum import lens_and_pose
 from panogs_ros.splatting.projection import BLUR, project
 from panogs_ros.splatting.table import COLOR, COLUMNS, LOG_SCALE, MEAN, OPACITY, QUAT
-from panogs_ros.vectors import serial
 
 NEUTRAL = 0.5  # the grey of what no camera has seen
 _SHAPE = np.array([0.5, 0.5, 0.15], np.float32)  # standard deviations, in spacings: just enough to close the surface

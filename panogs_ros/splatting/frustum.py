@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.vectors import row_of, serial
 from panogs_ros.splatting.projection import NEAR, to_camera
-from panogs_ros.vectors import row_of, serial
 
 
 def lens_and_pose(camera: Camera, camera_from_map: np.ndarray) -> tuple[tuple, tuple]:

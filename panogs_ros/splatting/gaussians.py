@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from panogs_ros.groups import pick
+from panogs_ros.core.groups import pick
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
 from panogs_ros.splatting.discs import look_up
 from panogs_ros.splatting.table import COLOR, COLUMNS, MEAN
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from panogs_ros.splatting.lanes import WIDTH, ceil, floor, gather, scatter, spread, sqrt, where_less
+from panogs_ros.core.vectors import cross, dot, inlined, serial
+from panogs_ros.splatting.simd import WIDTH, ceil, floor, gather, scatter, spread, sqrt, where_less
 from panogs_ros.splatting.table import COLUMNS
-from panogs_ros.vectors import cross, dot, inlined, serial
 
 NEAR = 0.01  # metres
 BLUR = 0.3  # px^2 added to each splat, so that none falls between pixels

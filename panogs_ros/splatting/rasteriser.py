@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.device import rasteriser_device
 from panogs_ros.splatting.compositing import composite, composite_backward, showing, sort_into_tiles
-from panogs_ros.splatting.device import rasteriser_device
 from panogs_ros.splatting.frustum import in_frustum, lens_and_pose
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.projection import BLUR, NEAR, project, project_backward

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.view import View
 from panogs_ros.splatting.projection import BLUR
-from panogs_ros.splatting.view import View
-from panogs_ros.splatting.visibility import TOLERANCE, gap
+from panogs_ros.voxels.visibility import TOLERANCE, gap
 
 _FAR = np.float32(1e6)  # metres
 _BRIDGE = 0.06  # radians: a hole in the scan narrower than this is surface too

@@ -5,14 +5,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from panogs_ros.geometry import invert, transform
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.trajectory import Trajectory
+from panogs_ros.map.keyframe_images import KeyframeImage, KeyframeImages, as_jpeg
+from panogs_ros.map.labelling import Labelling
+from panogs_ros.map.map_data import MapData
+from panogs_ros.map.people import People, find_people
 from panogs_ros.panoptic.boxes import corners
-from panogs_ros.sensing.trajectory import Trajectory
-from panogs_ros.store.album import Album, Photo, as_jpeg
-from panogs_ros.store.contents import Contents
-from panogs_ros.store.labelling import Labelling
-from panogs_ros.store.people import People, find_people
-from panogs_ros.store.records import spill
+from panogs_ros.store.records import offload_to_temporary_file
 
 _MARGIN = 0.2  # metres around a box, for limbs and for small errors of calibration and timing
 _TALL = 1.8  # metres. A box is raised to this height, since a scan often misses the head.
@@ -21,21 +21,23 @@ _NEAREST = 0.1  # metres in front of the camera, at which a box is cut off
 _SMALLEST = 12  # pixels of a person's height; a face of less than two pixels shows nothing
 
 
-def blurred_albums(contents: Contents, labelling: Labelling) -> tuple[Album, ...]:
+def blurred_albums(contents: MapData, labelling: Labelling) -> tuple[KeyframeImages, ...]:
     """The albums as they may be stored and shown. Each that has `originals` gets those, with its people blurred."""
-    if not any(album.originals for album in contents.albums):
-        return contents.albums
+    if not any(album.originals for album in contents.images):
+        return contents.images
     people = find_people(contents, labelling)
-    return tuple(_blurred_album(album, people, contents.trajectory) for album in contents.albums)
+    return tuple(_blurred_album(album, people, contents.trajectory) for album in contents.images)
 
 
-def _blurred_album(album: Album, people: People, path: Trajectory) -> Album:
+def _blurred_album(album: KeyframeImages, people: People, path: Trajectory) -> KeyframeImages:
     if not album.originals:
         return album
-    return spill(Album.of([_blurred_photo(photo, people, path) for photo in album.originals]))
+    return offload_to_temporary_file(
+        KeyframeImages.of([_blurred_photo(photo, people, path) for photo in album.originals])
+    )
 
 
-def _blurred_photo(photo: Photo, people: People, path: Trajectory) -> Photo:
+def _blurred_photo(photo: KeyframeImage, people: People, path: Trajectory) -> KeyframeImage:
     if not len(photo.jpeg) or photo.scan >= len(path.stamps):
         return photo.without_picture()
     camera_from_world = invert(path.poses[photo.scan] @ photo.sensor_from_camera)
@@ -49,7 +51,7 @@ def _blurred_photo(photo: Photo, people: People, path: Trajectory) -> Photo:
     return replace(photo, jpeg=as_jpeg(pixels))
 
 
-def _regions(photo: Photo, boxes: np.ndarray, camera_from_world: np.ndarray) -> list[tuple[list[int], float]]:
+def _regions(photo: KeyframeImage, boxes: np.ndarray, camera_from_world: np.ndarray) -> list[tuple[list[int], float]]:
     """For each box in view: the left, top, right and bottom of its pixels, and the size of _DETAIL in pixels."""
     camera, boxes = photo.camera, boxes.copy()
     depths = transform(camera_from_world, boxes[:, :3])[:, 2]

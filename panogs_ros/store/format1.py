@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from panogs_ros.config.documents import validate
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.language.vocabulary import Vocabulary
-from panogs_ros.sensing.trajectory import Trajectory
-from panogs_ros.store.album import album_of_picture
-from panogs_ros.store.cast import Cast
-from panogs_ros.store.contents import Contents, Facts
+from panogs_ros.map.dynamic_objects import DynamicObjects
+from panogs_ros.map.keyframe_images import album_of_picture
+from panogs_ros.map.map_data import MapData, MapMetadata
+from panogs_ros.map.submap import Submap
 from panogs_ros.store.record_file import DamagedMapError, RecordFile
 from panogs_ros.store.records import build, read_record
-from panogs_ros.store.submap import Submap
 
 _LARGEST = 1e9  # no number of a sound map is larger, but for its stamps
 
@@ -27,7 +27,7 @@ class _Picture:
     world_from_camera: np.ndarray
 
 
-def read_format1(path: Path, index: dict[str, Any]) -> Contents:
+def read_format1(path: Path, index: dict[str, Any]) -> MapData:
     def read(name: str, kind: type) -> Any:
         file = RecordFile(path.with_name(f"{name}.safetensors"), None)
         record = build(file, kind)
@@ -39,12 +39,12 @@ def read_format1(path: Path, index: dict[str, Any]) -> Contents:
     try:
         trajectory = read("trajectory", Trajectory)
         pictures = [read(f"photo-{number}", _Picture) for number in range(index["photos"])]
-        return Contents(
-            Facts(**index["facts"]),
+        return MapData(
+            MapMetadata(**index["facts"]),
             validate(Vocabulary, index["vocabulary"], str(path)),
             trajectory,
             tuple(read(f"submap-{number}", Submap) for number in range(index["submaps"])),
-            read("movers", Cast),
+            read("movers", DynamicObjects),
             tuple(album_of_picture(p.pixels, p.lens, p.world_from_camera, trajectory.poses) for p in pictures),
         )
     except (KeyError, TypeError, ValueError) as error:
@@ -58,7 +58,7 @@ def _is_sound(file: RecordFile, record: Any) -> bool:
         objects, parts = record.objects, record.parts
         links += [(record.segments, objects.of_segments), (record.gaussians.anchors, record.segments)]
         links += [(objects.of_segments, objects.ids), (parts.of_segments, parts.ids), (record.contacts, objects.ids)]
-    if isinstance(record, Cast):
+    if isinstance(record, DynamicObjects):
         links += [(record.tracks.numbers, record.ids)]
     reals = (array for array in map(file.__getitem__, file) if array.dtype.kind == "f" and array.size)
     in_range = all(max(-float(array.min()), float(array.max())) < _LARGEST for array in reals)

@@ -1,16 +1,16 @@
 """What the folder map/ holds: files that never change, named by their digests, and an index that lists them."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.errors import InputError
-from panogs_ros.panoptic.classifier import Verdicts
-from panogs_ros.sensing.trajectory import Trajectory
-from panogs_ros.store.cast import Cast
+from panogs_ros.map.dynamic_objects import DynamicObjects
+from panogs_ros.panoptic.classifier import Predictions
 from panogs_ros.store.record_file import DamagedMapError, digest_of
 
 FORMAT = 2
@@ -21,10 +21,11 @@ class State:
     """The small part of a map, which is written anew each time."""
 
     trajectory: Trajectory
-    cast: Cast
+    dynamic_objects: DynamicObjects = field(metadata={"stored_as": "cast"})
     loops: np.ndarray
     poses: np.ndarray  # [M, 4, 4] of the submaps
-    verdicts: tuple[Verdicts, ...]  # of the submaps and then the cast; none in a checkpoint
+    # of the submaps and then the cast; none in a checkpoint
+    predictions: tuple[Predictions, ...] = field(metadata={"stored_as": "verdicts"})
 
 
 def file_name(kind: str, digest: str) -> str:

@@ -9,23 +9,23 @@ from typing import Any
 from panogs_ros.config.documents import read_json, validate
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import Vocabulary
-from panogs_ros.panoptic.classifier import Verdicts
-from panogs_ros.store.album import Album
-from panogs_ros.store.contents import Contents, Facts
+from panogs_ros.map.keyframe_images import KeyframeImages
+from panogs_ros.map.map_data import MapData, MapMetadata
+from panogs_ros.map.submap import Submap
+from panogs_ros.panoptic.classifier import Predictions
 from panogs_ros.store.folder import INDEX, NEXT_INDEX, holds_map
 from panogs_ros.store.format1 import read_format1
 from panogs_ros.store.layout import State, file_name, parse_index
 from panogs_ros.store.record_file import DamagedMapError, RecordFile
 from panogs_ros.store.records import build, read_record
-from panogs_ros.store.submap import Submap
 
 _CHECKED_AT_ONCE = 1 << 30  # bytes, which take a third of a second; the rest is checked as it is used
 
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    contents: Contents
-    verdicts: tuple[Verdicts, ...] = ()  # as in `State`
+    contents: MapData
+    predictions: tuple[Predictions, ...] = ()  # as in `State`
     work: RecordFile | None = None  # what the run needs to go on
 
 
@@ -75,15 +75,15 @@ def _read(path: Path, index: dict[str, Any]) -> Stored:
         if total <= _CHECKED_AT_ONCE:
             file.check()
     state = deepcopy(build(files["state"][0], State))
-    contents = Contents(
-        Facts(**index["facts"]),
+    contents = MapData(
+        MapMetadata(**index["facts"]),
         validate(Vocabulary, index["vocabulary"], str(path)),
         state.trajectory,
         tuple(read_record(file, Submap, pose=pose) for file, pose in zip(files["submap"], state.poses, strict=True)),
-        state.cast,
-        tuple(read_record(file, Album) for file in files["album"]),
+        state.dynamic_objects,
+        tuple(read_record(file, KeyframeImages) for file in files["album"]),
         state.loops,
         index["finished"],
         index["run"],
     )
-    return Stored(contents, state.verdicts, next(iter(files["work"]), None))
+    return Stored(contents, state.predictions, next(iter(files["work"]), None))

@@ -1,4 +1,7 @@
-"""Dataclasses of arrays as files. An array's name is its path in the dataclass, as in `objects.boxes`.
+"""Dataclasses of arrays as files. An array's name is a path such as `objects.boxes`.
+
+A field's part of that path is its `stored_as` metadata, or else its name. So the code can be renamed while the files
+stay the same.
 
 A field is an array, an int, a str, such a dataclass, or a tuple of one of these. The cached properties that a class
 lists in `DERIVED` are stored with its fields, so that they need not be worked out again.
@@ -18,13 +21,13 @@ from panogs_ros.store.record_file import RecordFile, pack
 Record = TypeVar("Record")
 
 
-class Shelve(Protocol):
+class Offload(Protocol):
     """Gives the same record, backed by a file, so that the system may drop it from memory."""
 
     def __call__(self, record: Record, /) -> Record: ...
 
 
-def spill(record: Record) -> Record:
+def offload_to_temporary_file(record: Record) -> Record:
     """Shelves a record in a temporary file with no name."""
     digest, data = pack(flatten(record))
     with TemporaryDirectory(prefix="panogs") as folder:
@@ -41,7 +44,7 @@ def flatten(value: Any, name: str = "") -> dict[str, np.ndarray]:
     if kind is tuple:
         parts = {str(number): part for number, part in enumerate(value)}
     else:
-        parts = {key: getattr(value, key) for key in (*_stored(kind), *_derived(kind))}
+        parts = {_array_name(kind, key): getattr(value, key) for key in (*_stored(kind), *_derived(kind))}
     return {path: array for key, part in parts.items() for path, array in flatten(part, _join(name, key)).items()}
 
 
@@ -71,7 +74,9 @@ def build(file: RecordFile, kind: Any, name: str = "") -> Any:
     if get_origin(kind) is tuple:
         names = takewhile(file.branches.__contains__, (_join(name, str(number)) for number in count()))
         return tuple(build(file, get_args(kind)[0], each) for each in names)
-    record = kind(**{key: build(file, part, _join(name, key)) for key, part in _stored(kind).items()})
+    record = kind(
+        **{key: build(file, part, _join(name, _array_name(kind, key))) for key, part in _stored(kind).items()}
+    )
     vars(record).update(_read_derived(file, kind, name))
     return record
 
@@ -85,7 +90,7 @@ class _Lazy:
             raise AttributeError(name)
         self._file.pages.use()
         if name not in self._built:
-            self._built.setdefault(name, build(self._file, kinds[name], name))
+            self._built.setdefault(name, build(self._file, kinds[name], _array_name(cast(Any, type(self)), name)))
         return self._built[name]
 
 
@@ -111,6 +116,11 @@ def _stored(kind: Any) -> dict[str, Any]:
 @cache
 def _derived(kind: Any) -> dict[str, Any]:
     return {name: get_type_hints(getattr(kind, name).func)["return"] for name in getattr(kind, "DERIVED", ())}
+
+
+@cache
+def _array_name(kind: Any, key: str) -> str:
+    return next((field.metadata.get("stored_as", key) for field in fields(kind) if field.name == key), key)
 
 
 def _join(name: str, key: str) -> str:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from panogs_ros.sensing.overlay import draw_overlay
-from panogs_ros.store.album import Photo, reduced
-from panogs_ros.store.panoptic_map import PanopticMap
+from panogs_ros.ingest.overlay import draw_overlay
+from panogs_ros.map.keyframe_images import KeyframeImage, reduced
+from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.viewer.layers import Layer
 
 _PIXELS = 80_000
@@ -20,7 +20,7 @@ class Comparison:
     pictures: list[np.ndarray]  # the input, the render, and the classes over the input
 
 
-def compare(known: PanopticMap, photo: Photo, world_from_camera: np.ndarray, classes: Layer) -> Comparison:
+def compare(known: PanopticMap, photo: KeyframeImage, world_from_camera: np.ndarray, classes: Layer) -> Comparison:
     camera = reduced(photo.camera, _PIXELS)
     pixels = cv2.resize(photo.pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
     colours = known.render(camera, world_from_camera)
@@ -28,7 +28,7 @@ def compare(known: PanopticMap, photo: Photo, world_from_camera: np.ndarray, cla
     return Comparison(photo.scan, [pixels, colours, labels])
 
 
-def overlay(photo: Photo) -> np.ndarray:
+def overlay(photo: KeyframeImage) -> np.ndarray:
     """Dimmed and large, so that the points stand out."""
     camera = photo.camera.resized(_OVERLAY, round(_OVERLAY * photo.camera.height / photo.camera.width))
     pixels = cv2.convertScaleAbs(cv2.resize(photo.pixels, (camera.width, camera.height)), alpha=0.7)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from panogs_ros.language.vocabulary import vocabulary_of_query
+from panogs_ros.map.labelled_map import Colours
+from panogs_ros.map.labelling import UNLABELLED
+from panogs_ros.map.submap import Submap
 from panogs_ros.panoptic.regions import Regions
-from panogs_ros.store.labelling import UNLABELLED
-from panogs_ros.store.panoptic_map import Colours, PanopticMap
-from panogs_ros.store.submap import Submap
+from panogs_ros.panoptic_map import PanopticMap
 
 RAMP = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_TURBO)[:, 0, ::-1]  # [256, 3] RGB
 _WHEEL = np.c_[np.arange(256) * 0.618034 % 1 * 180, np.resize([235, 150], 256), np.resize([255, 255, 190], 256)]
@@ -54,10 +55,10 @@ def colour(known: PanopticMap) -> Layer:
 
 def classes(known: PanopticMap) -> Layer:
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
-        return known.labelling.palette[known.labelling.verdicts(submap).labels].take(submap.segments[anchors], 0)
+        return known.labelling.palette[known.labelling.predictions(submap).labels].take(submap.segments[anchors], 0)
 
     present = {
-        label for submap in known.contents.submaps for label in np.unique(known.labelling.verdicts(submap).labels)
+        label for submap in known.contents.submaps for label in np.unique(known.labelling.predictions(submap).labels)
     }
     key = {entry.name: entry.color for entry in known.vocabulary.classes if entry.id in present}
     return Layer(colours, "Grey is what no camera saw, or no class fits.", key)
@@ -92,7 +93,7 @@ def features(known: PanopticMap) -> Layer:
 
 def uncertainty(known: PanopticMap) -> Layer:
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
-        return _where_seen(shade(1 - known.labelling.verdicts(submap).confidences, 0, 1), submap, anchors)
+        return _where_seen(shade(1 - known.labelling.predictions(submap).confidences, 0, 1), submap, anchors)
 
     return Layer(colours, "One minus the label's confidence. Grey is what no camera saw.", ends=("sure", "unsure"))
 
@@ -128,7 +129,7 @@ class Search:
     def ids(self, submap: Submap, anchors: np.ndarray) -> np.ndarray:
         """The match that each belongs to, or 0."""
         judged = submap.in_parts if self._in_parts else submap
-        ids = self._labelling.objects_of(judged) * (self._labelling.verdicts(judged).labels == self._label)
+        ids = self._labelling.objects_of(judged) * (self._labelling.predictions(judged).labels == self._label)
         return (ids * np.isin(ids, [one.id for one in self.found]))[submap.segments[anchors]]
 
     def layer(self) -> Layer:

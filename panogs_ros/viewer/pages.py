@@ -6,7 +6,7 @@ import cv2
 import jinja2
 import numpy as np
 
-from panogs_ros.store.album import as_jpeg
+from panogs_ros.map.keyframe_images import as_jpeg
 from panogs_ros.viewer.layers import RAMP
 
 

@@ -5,14 +5,14 @@ from dataclasses import astuple
 import cv2
 import numpy as np
 
-from panogs_ros.geometry import invert, rigid, transform
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.core.upright import Turn
+from panogs_ros.map.keyframe_images import KeyframeImage
+from panogs_ros.map.results import Instance
 from panogs_ros.motion.tracks import axes
 from panogs_ros.panoptic.boxes import corners
-from panogs_ros.sensing.camera import Camera
-from panogs_ros.sensing.upright import Turn
-from panogs_ros.store.album import Photo
-from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.results import Instance
+from panogs_ros.panoptic_map import PanopticMap
 
 _TRIED = 8  # photos that would show it largest, if nothing hid it
 _FEW = 3  # of a photo's scan points; with fewer on it, an instance is taken to be hidden
@@ -28,7 +28,7 @@ class Gallery:
         self._known, path = known, known.trajectory.poses
         every = (
             (album, row, int(album.scans[row]))
-            for album in known.albums
+            for album in known.images
             for row in np.flatnonzero(album.pictured).tolist()
         )
         self._places = sorted((place for place in every if place[2] < len(path)), key=lambda place: place[2])
@@ -43,11 +43,11 @@ class Gallery:
     def __len__(self) -> int:
         return len(self._places)
 
-    def __getitem__(self, number: int) -> Photo:
+    def __getitem__(self, number: int) -> KeyframeImage:
         album, row, _ = self._places[number]
         return album[row]
 
-    def fullest(self, camera: str) -> Photo:
+    def fullest(self, camera: str) -> KeyframeImage:
         """Its photo with the most points of a scan."""
         places = (self._places[number] for number in self.cameras[camera])
         album, row, _ = max(places, key=lambda place: place[0].point_counts[place[1]])
@@ -99,22 +99,22 @@ class Gallery:
 
     def _track(self, instance: Instance) -> int:
         """Its number as a mover, or 0."""
-        return int((self._known.contents.cast.ids == instance.id).argmax())
+        return int((self._known.contents.dynamic_objects.ids == instance.id).argmax())
 
     def _boxes(self, instance: Instance) -> np.ndarray:
         """[K, 7] where it was at each photo; NaN where that is not known."""
         if not (number := self._track(instance)):
             return np.tile(box_of(instance), (len(self), 1))
-        tracks = self._known.contents.cast.tracks
+        tracks = self._known.contents.dynamic_objects.tracks
         own = tracks[tracks.numbers == number]
         at = dict(zip(own.stamps.tolist(), np.c_[own.centres, own.sizes, own.yaws], strict=True))
         return np.array([at.get(stamp, [np.nan] * 7) for stamp in self._known.trajectory.stamps[self._scans].tolist()])
 
 
-def first_photos(known: PanopticMap) -> dict[str, Photo]:
+def first_photos(known: PanopticMap) -> dict[str, KeyframeImage]:
     """Each camera's first photo, by its name. It gives the camera's lens and mount, even if it has no picture."""
-    firsts: dict[str, Photo] = {}
-    for album in sorted(known.contents.albums, key=lambda album: album.scans[0]):
+    firsts: dict[str, KeyframeImage] = {}
+    for album in sorted(known.contents.images, key=lambda album: album.scans[0]):
         firsts.setdefault(album.camera_name, album[0])
     return firsts
 

@@ -10,12 +10,12 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
+from panogs_ros.core.camera import Camera
 from panogs_ros.errors import InputError
-from panogs_ros.sensing.camera import Camera
+from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.store.folder import staged
-from panogs_ros.store.panoptic_map import PanopticMap
+from panogs_ros.viewer.camera_path import CameraPath
 from panogs_ros.viewer.layers import LAYERS, Layer, Search, heat, shade
-from panogs_ros.viewer.shots import Shots
 
 Painter = Callable[[Camera, np.ndarray], np.ndarray]  # takes a camera and world_from_camera to a picture
 
@@ -35,7 +35,7 @@ def painter(known: PanopticMap, show: str, query: str) -> Painter:
     return _painter_of(known, heat(known, query) if show == "heat" else Search(known, query, in_parts=False).layer())
 
 
-def write(paint: Painter, shots: Shots, output: Path, floats: bool, overwrite: bool) -> list[Path]:
+def write(paint: Painter, shots: CameraPath, output: Path, floats: bool, overwrite: bool) -> list[Path]:
     """An image, a video, or a folder of numbered images, as `output`'s suffix says. Gives the files."""
     suffix = output.suffix.lower()
     if floats and suffix and not output.is_dir() and suffix not in (".tif", ".tiff"):
@@ -74,7 +74,7 @@ def _write_image(path: Path, picture: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(path.suffix, picture[..., ::-1] if picture.ndim == 3 else picture)[1].tobytes())
 
 
-def _write_video(path: Path, pictures: Iterable[np.ndarray], shots: Shots) -> None:
+def _write_video(path: Path, pictures: Iterable[np.ndarray], shots: CameraPath) -> None:
     width, height = shots.camera.width // 2 * 2, shots.camera.height // 2 * 2  # Codecs take even sizes.
     codec = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()])
     video = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, round(shots.rate, 2), (width, height))
@@ -97,5 +97,5 @@ def _metres(known: PanopticMap, camera: Camera, world_from_camera: np.ndarray) -
 
 def _depth(known: PanopticMap, camera: Camera, world_from_camera: np.ndarray) -> np.ndarray:
     """Red is near. The scale is fixed, so a video does not flicker."""
-    voxels = _metres(known, camera, world_from_camera) / known.contents.facts.voxel
+    voxels = _metres(known, camera, world_from_camera) / known.contents.metadata.voxel
     return shade(np.log(np.maximum(voxels, 1)), *np.log(_DEPTHS[::-1])) * (voxels > 0)[..., None]

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from panogs_ros.config import Config
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.map.results import Instance
+from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.quality.verdict import Verdict, judge
-from panogs_ros.sensing.ledger import Ledger
 from panogs_ros.store.folder import staged
-from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.results import Instance
 from panogs_ros.viewer.comparison import compare, overlay
 from panogs_ros.viewer.layers import classes
 from panogs_ros.viewer.pages import PAGES
-from panogs_ros.viewer.plan import draw_plan
 from panogs_ros.viewer.portraits import Gallery
+from panogs_ros.viewer.top_view import draw_top_view
 from panogs_ros.viewer.verdict import check_map
 
 _COMPARED = 2  # photos to render
@@ -27,8 +27,8 @@ _CAMERAS, _SHOWN = 8, 20  # cameras and instances
 _THUMBNAIL = 128  # pixels
 
 
-def describe_run(ledger: Ledger, config: Config) -> dict[str, Any]:
-    return ledger.as_dict() | {"settings": config.model_dump(mode="json")}
+def describe_run(stats: RunStats, config: Config) -> dict[str, Any]:
+    return stats.as_dict() | {"settings": config.model_dump(mode="json")}
 
 
 def write_report(known: PanopticMap, folder: Path, run: dict[str, Any]) -> None:
@@ -47,13 +47,13 @@ def write_report(known: PanopticMap, folder: Path, run: dict[str, Any]) -> None:
         for one in _showcase(instances)
     }
     pictures = {"thumbnails": thumbnails, "comparisons": comparisons, "overlays": overlays}
-    page = PAGES.get_template("report.html").render(report | pictures, plan=draw_plan(known, instances))
+    page = PAGES.get_template("report.html").render(report | pictures, plan=draw_top_view(known, instances))
     with staged(folder / "report.html") as path:
         path.write_text(page, "utf-8")
 
 
 def judge_map(known: PanopticMap, run: dict[str, Any]) -> Verdict:
-    """The verdict that the report gives, without writing one. `run` is the mapper's `ledger.as_dict()`."""
+    """The verdict that the report gives, without writing one. `run` is the mapper's `stats.as_dict()`."""
     return judge(run, check_map(_describe_map(known, known.instances())["map"]))
 
 
@@ -61,7 +61,7 @@ def _describe_map(known: PanopticMap, instances: list[Instance]) -> dict[str, An
     submaps, counts = known.contents.submaps, Counter(one.class_id for one in instances)
     points, seen = np.zeros(1 << 16, int), 0
     for submap in submaps:
-        labels, present = known.labelling.verdicts(submap).labels, ~submap.departed
+        labels, present = known.labelling.predictions(submap).labels, ~submap.departed
         np.add.at(points, labels, np.bincount(submap.segments[present], minlength=len(labels)))
         seen += int(np.count_nonzero(submap.evidence[present]))
     totals = {

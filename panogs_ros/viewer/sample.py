@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.submap import Submap
+from panogs_ros.map.submap import Submap
+from panogs_ros.panoptic_map import PanopticMap
 
 _MAX_POINTS = 1_500_000
 _NEAR = 300  # voxels; submaps beyond this are thinned by the square of their distance
@@ -24,7 +24,7 @@ class Patch:
 
 def sample(known: PanopticMap, focus: np.ndarray, ceiling: float, limit: int = _MAX_POINTS) -> list[Patch]:
     """`focus` and `ceiling` count from the map's origin."""
-    submaps, voxel, patches = known.contents.submaps, known.contents.facts.voxel, []
+    submaps, voxel, patches = known.contents.submaps, known.contents.metadata.voxel, []
     sizes = np.array([len(submap.segments) for submap in submaps])
     distances = np.array([np.linalg.norm(submap.sphere[:3] - focus) for submap in submaps])
     weights = np.clip(distances / (_NEAR * voxel), 1, _FARTHEST) ** -2

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import viser
 
+from panogs_ros.core.groups import unit
 from panogs_ros.errors import InputError
-from panogs_ros.groups import unit
-from panogs_ros.store.panoptic_map import PanopticMap
-from panogs_ros.store.results import Instance
+from panogs_ros.map.results import Instance
+from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.viewer.layers import LAYERS, Layer, Search, distinct, heat
 from panogs_ros.viewer.loopback import LoopbackServer
 from panogs_ros.viewer.pages import panel
-from panogs_ros.viewer.plan import ceiling
 from panogs_ros.viewer.portraits import Gallery
 from panogs_ros.viewer.sample import Patch, first_hit, pick, sample
-from panogs_ros.viewer.stage import Stage
+from panogs_ros.viewer.scene_view import SceneView
+from panogs_ros.viewer.top_view import ceiling
 
 _SPLATS, _MATCHES, _HEAT = "Gaussians", "matches", "heat"
 _NO_CHOICE = "choose one to go there"
@@ -35,7 +35,7 @@ class Viewer:
     def __init__(self, port: int) -> None:
         self._server = LoopbackServer(port)
         self.url = self._server.url
-        self._lock, self._stage = threading.RLock(), Stage(self._server.scene)
+        self._lock, self._stage = threading.RLock(), SceneView(self._server.scene)
         self._due, self._has_map, self._growing = 0.0, False, False
         self._patches: list[Patch] = []
         self._search: Search | None = None
@@ -106,7 +106,7 @@ class Viewer:
 
     def _frame_start(self) -> None:
         """A room is seen whole, and a drive from above its first pose."""
-        voxel, start = self._known.contents.facts.voxel, self._server.initial_camera
+        voxel, start = self._known.contents.metadata.voxel, self._server.initial_camera
         ahead = unit(self._known.trajectory.poses[0, :3, 0] * (1, 1, 0))
         centre, up, back = self._places[0] + 150 * voxel * ahead, 110, 160  # voxels
         if np.isfinite(self._ceiling):
@@ -150,7 +150,7 @@ class Viewer:
 
     def _movers(self) -> list[Instance]:
         """They have boxes, and no points in the map."""
-        ids = set(self._known.contents.cast.ids.tolist())
+        ids = set(self._known.contents.dynamic_objects.ids.tolist())
         return [one for one in self._instances if one.id in ids]
 
     def _ask(self, _: Any) -> None:
@@ -177,7 +177,7 @@ class Viewer:
         if instance := self._choices.get(self._choice.value):
             camera, centre = event.client.camera, instance.center - self._known.origin
             nearest = self._places[np.linalg.norm(self._places - centre, axis=1).argmin()]
-            reach = 2 * max(*instance.size, 25 * self._known.contents.facts.voxel)
+            reach = 2 * max(*instance.size, 25 * self._known.contents.metadata.voxel)
             with event.client.atomic():
                 camera.position = centre + reach * unit(unit(nearest - centre) + np.array([0, 0, 0.6]))
                 camera.look_at = centre

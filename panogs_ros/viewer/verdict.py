@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from panogs_ros.core.run_stats import Check
 from panogs_ros.quality.verdict import graded
-from panogs_ros.sensing.ledger import Check
 
 
 def check_map(totals: dict[str, int]) -> Iterator[Check]:

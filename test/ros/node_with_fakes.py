@@ -2,7 +2,8 @@
 
 from fakes import fake_models
 
-from panogs_ros.nodes import keeper, mapping
+from panogs_ros.nodes import map_manager as manager
+from panogs_ros.nodes import mapping
 
-keeper.load_models = lambda config, ledger: fake_models()
+manager.load_models = lambda config, stats: fake_models()
 mapping.main()

@@ -15,9 +15,9 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from panogs_ros import srv
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.ingest.messages import stamp_of
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.sensing.messages import stamp_of
 from panogs_ros.simulation.simulator import START
 
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)

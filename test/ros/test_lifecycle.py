@@ -14,9 +14,9 @@ from ros.processes import FAKE_NODE
 from ros.robot import BASE_FROM_LIDAR, SCANS, Robot, first_scans, with_poses
 from scipy.spatial.transform import Rotation
 
-from panogs_ros.geometry import invert, rigid, separation
+from panogs_ros.core.geometry import invert, rigid, separation
+from panogs_ros.ingest.messages import matrix_of
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.sensing.messages import matrix_of
 
 pytestmark = pytest.mark.ros
 

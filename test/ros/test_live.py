@@ -17,9 +17,9 @@ from sensor_msgs.msg import Image, Imu, PointCloud2
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
-from panogs_ros.geometry import invert, rigid
+from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.ingest.messages import matrix_of, stamp_of
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.sensing.messages import matrix_of, stamp_of
 
 pytestmark = pytest.mark.ros
 MAX_POINTS = 5000

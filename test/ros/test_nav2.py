@@ -10,10 +10,10 @@ from ros.robot import first_scans, with_poses
 from scipy.spatial.transform import Rotation
 from tf2_msgs.msg import TFMessage
 
+from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.export.costmap import LETHAL
-from panogs_ros.geometry import invert, rigid, transform
+from panogs_ros.ingest.messages import matrix_of, stamp_of
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.sensing.messages import matrix_of, stamp_of
 
 pytestmark = pytest.mark.ros
 MAP_FROM_STREET = rigid(Rotation.from_euler("z", 2.0).as_matrix(), np.array([40.0, -25.0, 0.0]))

@@ -14,7 +14,7 @@ from shared_data import SHARED, needs_shared
 from visualization_msgs.msg import Marker, MarkerArray
 
 from panogs_ros import load_config, open_source, pipeline
-from panogs_ros.sensing.messages import stamp_of
+from panogs_ros.ingest.messages import stamp_of
 from panogs_ros.simulation import write_bag
 
 pytestmark = pytest.mark.ros

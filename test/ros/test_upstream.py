@@ -8,11 +8,12 @@ from rclpy.time import Time
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointField
 
-from panogs_ros.geometry import rigid
+from panogs_ros.core.frame import SECOND
+from panogs_ros.core.geometry import rigid
+from panogs_ros.ingest.clouds import decode_cloud
+from panogs_ros.ingest.messages import matrix_of
+from panogs_ros.ingest.transform_tree import TransformTree
 from panogs_ros.nodes import conversions as to_ros
-from panogs_ros.sensing.clouds import decode_cloud
-from panogs_ros.sensing.messages import SECOND, matrix_of
-from panogs_ros.sensing.transform_tree import TransformTree
 
 pytestmark = pytest.mark.ros
 POINTS = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)

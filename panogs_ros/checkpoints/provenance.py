@@ -1,0 +1,64 @@
+"""What a map is made from, so that a run goes on only with the same input and settings."""
+
+import zlib
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from panogs_ros.checkpoints.settings import first_difference, job_settings
+from panogs_ros.config import Config
+from panogs_ros.core.frame import Frame
+from panogs_ros.errors import InputError
+from panogs_ros.map.map_data import MapData
+from panogs_ros.odometry.localiser import on_path
+from panogs_ros.sources import Source
+
+
+class OtherJobError(InputError):
+    @classmethod
+    def of(cls, output: Path, how: str) -> "OtherJobError":
+        return cls(f"Cannot resume the map in {output}: {how}. Repeat its command, or start anew with --overwrite.")
+
+
+class Provenance:
+    def __init__(self, source: Source, config: Config) -> None:
+        self._source, self._stats, self._scans = source, source.stats, len(source)
+        self._settings = job_settings(config)
+        self.prints: list[int] = []  # for each scan that was mapped, a checksum of the input up to it
+
+    def add(self, frame: Frame) -> None:
+        poses = [frame.world_from_sensor, *(image.camera_from_sensor for image in frame.images)]
+        numbers = [np.rint(1e3 * np.nan_to_num(pose)).ravel() for pose in poses if pose is not None]
+        stamps = [frame.checksum, frame.stamp, *(image.stamp for image in frame.images)]
+        metadata = np.concatenate([stamps, *numbers], dtype=np.int64, casting="unsafe")
+        self.prints.append(zlib.crc32(metadata.data, self.prints[-1] if self.prints else 0))
+
+    def sign(self, contents: MapData) -> MapData:
+        made_from = {"scans": self._scans, "checksum": self.prints[len(contents.trajectory.stamps) - 1]}
+        return replace(contents, run={"input": made_from, "settings": self._settings} | self._stats.as_dict())
+
+    def check(self, contents: MapData, output: Path) -> None:
+        """Raises OtherJobError unless the map is this job's. It reads and adds the frames that are in the map."""
+        run, stamps = contents.run, contents.trajectory.stamps
+        if not run:
+            raise OtherJobError.of(output, "it has no record of a run")
+        if difference := first_difference(run["settings"], self._settings):
+            raise OtherJobError.of(output, f"it was made with {difference}")
+        if run["input"]["scans"] != self._scans:
+            raise OtherJobError.of(output, f"its input had {run['input']['scans']} scans, and this has {self._scans}")
+        for frame in islice(on_path(self._source, stamps), len(stamps)):
+            self.add(frame)
+        if len(self.prints) != len(stamps) or self.prints[-1] != run["input"]["checksum"]:
+            raise OtherJobError.of(output, "it was made from other input")
+
+    def carry_over(self, contents: MapData) -> None:
+        """Puts the earlier run's figures in the ledger. The source has counted what it has read again."""
+        stats, run = self._stats, contents.run
+        stats.chosen |= run["chosen"] | stats.chosen
+        stats.counts |= Counter(run["counts"] | dict(stats.counts) | {"scans mapped": len(self.prints)})
+        stats.dropped |= Counter(run["dropped"] | dict(stats.dropped))
+        stats.seconds |= run["seconds"]
+        stats.notices[:] = dict.fromkeys([*run["notices"], *stats.notices])

@@ -1,0 +1,29 @@
+"""Follows corners from one picture to the next."""
+
+import cv2
+import numpy as np
+
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.frame import Image
+
+PIXELS = 100_000  # enough to see motion
+
+
+def small_gray(image: Image) -> tuple[np.ndarray, Camera]:
+    camera = image.camera
+    scale = min(1.0, (PIXELS / (camera.width * camera.height)) ** 0.5)
+    size = round(camera.width * scale), round(camera.height * scale)
+    gray = cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY)
+    return cv2.resize(gray, size, interpolation=cv2.INTER_AREA), camera.resized(*size)
+
+
+def follow_corners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[N, 2] pixels in each picture, of the corners that can be followed there and back."""
+    start = cv2.goodFeaturesToTrack(before, 150, 0.005, 8)
+    if start is None:
+        return np.empty((0, 2)), np.empty((0, 2))
+    end, there, _ = cv2.calcOpticalFlowPyrLK(before, after, start, None, winSize=(11, 11), maxLevel=4)
+    again, back, _ = cv2.calcOpticalFlowPyrLK(after, before, end, None, winSize=(11, 11), maxLevel=4)
+    start, end, again = (pixels.reshape(-1, 2) for pixels in (start, end, again))
+    good = (there & back).ravel().astype(bool) & (np.hypot(*(again - start).T) < 0.5)
+    return start[good], end[good]

@@ -1,0 +1,72 @@
+"""The record of what a run read, used and dropped."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+logger = logging.getLogger("panogs")
+
+
+@dataclass(frozen=True)
+class Check:
+    """The result of one measure of the map's quality."""
+
+    name: str
+    level: str  # good, doubtful or bad
+    finding: str
+    advice: str = ""  # how to fix it; empty if it is good
+    cause: str = ""  # a stable word, such as "clock"; empty if it is good
+
+
+@dataclass
+class RunStats:
+    """Feeds report.json and the node's status."""
+
+    chosen: dict[str, str] = field(default_factory=dict)  # "scans": "/velodyne_points", "poses": "KISS-ICP"
+    counts: Counter[str] = field(default_factory=Counter)  # "scans read": 154
+    dropped: Counter[str] = field(default_factory=Counter)  # by reason, such as "scan: corrupt message"
+    notices: list[str] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)  # what spoils the map, by cause: "units": "The ranges ..."
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    checks: dict[str, Check] = field(default_factory=dict)  # the latest result of each measure, by its name
+
+    def notice(self, text: str) -> None:
+        """Tells the user something, once."""
+        if text not in self.notices:
+            self.notices.append(text)
+            logger.warning(text)
+
+    def fault(self, cause: str, text: str) -> None:
+        """Records something that spoils the map, so that the verdict is `bad`. `text` says what, and how to fix it."""
+        if cause not in self.faults:
+            logger.warning(text)
+        self.faults[cause] = text
+
+    def record(self, check: Check) -> None:
+        """Replaces the earlier result of the same measure."""
+        self.checks[check.name] = check
+
+    def drop(self, reason: str) -> None:
+        self.dropped[reason] += 1
+
+    def as_dict(self) -> dict[str, Any]:
+        """A copy, for JSON."""
+        return {
+            "chosen": dict(self.chosen),
+            "counts": dict(self.counts),
+            "dropped": dict(self.dropped),
+            "notices": list(self.notices),
+            "faults": dict(self.faults),
+            "measures": [asdict(check) for check in self.checks.copy().values()],
+            "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.copy().items()},
+        }
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start

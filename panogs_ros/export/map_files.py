@@ -1,0 +1,92 @@
+"""The map in formats that other tools open. Each is written a submap at a time."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from plyfile import PlyData, PlyElement
+
+from panogs_ros.ingest.pose_files import write_tum
+from panogs_ros.language.vocabulary import Vocabulary
+from panogs_ros.map.labelled_map import LabelledMap
+from panogs_ros.map.results import LabelledCloud
+from panogs_ros.store.folder import staged
+
+_FAR = 10_000  # metres from zero, beyond which float32 is coarser than a millimetre
+_HARMONIC = 0.28209479177387814  # the constant spherical harmonic
+_SPLAT = "x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3"
+
+
+def write_exports(known: LabelledMap, folder: Path) -> None:
+    offset = float32_offset(known)
+    with staged(folder / "panoptic.ply") as path:
+        _write_cloud(path, known, "<f8" if offset.any() else "<f4")
+    with staged(folder / "gaussians.ply") as path:
+        _write_gaussians(path, known, offset)
+    with staged(folder / "instances.json") as path:
+        path.write_text(json.dumps([found.as_json() for found in known.instances()], indent=1))
+    with staged(folder / "classes.yaml") as path:
+        write_classes(path, known.vocabulary)
+    with staged(folder / "trajectory.tum") as path:
+        write_tum(path, known.trajectory.stamps, known.trajectory.poses)
+
+
+def write_classes(path: Path, vocabulary: Vocabulary) -> None:
+    write_yaml(path, vocabulary.as_document())
+
+
+def write_yaml(path: Path, document: dict[str, Any]) -> None:
+    path.write_text(yaml.safe_dump(document, allow_unicode=True, sort_keys=False, default_flow_style=None), "utf-8")
+
+
+def cloud_size(known: LabelledMap) -> int:
+    return sum(int((~submap.departed).sum()) for submap in known.contents.submaps)
+
+
+def float32_offset(known: LabelledMap) -> np.ndarray:  # [3]
+    """What to take from the map's coordinates so that float32 holds them."""
+    return known.origin if np.abs(known.origin).max() > _FAR else np.zeros(3)
+
+
+def pcl_fields(cloud: LabelledCloud) -> dict[str, np.ndarray]:
+    """The columns after x, y and z, in a PCD file and in a PointCloud2."""
+    bgra = np.zeros((len(cloud.colors), 4), np.uint8)
+    bgra[:, 2], bgra[:, 1], bgra[:, 0] = cloud.colors.T
+    return {
+        "rgb": bgra.view("<f4")[:, 0],  # PCL and RViz expect the bytes in a float
+        "label": cloud.labels.astype(np.uint32),
+        "instance": cloud.instances.astype(np.uint32),
+        "confidence": cloud.confidences.astype(np.float32),
+    }
+
+
+def _write_cloud(path: Path, known: LabelledMap, real: str) -> None:
+    layout = [(axis, real) for axis in "xyz"] + [(channel, "u1") for channel in ("red", "green", "blue")]
+    layout += [("label", "<i4"), ("instance", "<i4"), ("confidence", "<f4")]  # Open3D skips ushort and uint.
+    columns = ([*c.points.T, *c.colors.T, c.labels, c.instances, c.confidences] for c in known.clouds())
+    parts = (np.rec.fromarrays(part, np.dtype(layout)) for part in columns)
+    _write_ply(path, np.dtype(layout), cloud_size(known), parts, [])
+
+
+def _write_gaussians(path: Path, known: LabelledMap, offset: np.ndarray) -> None:
+    """Splat viewers read float32 alone, so a far-off map is moved, and a comment says by how much."""
+    submaps, shift = known.contents.submaps, known.origin - offset
+    tables = (
+        np.c_[g.means + shift, 0 * g.means, (g.colors - 0.5) / _HARMONIC, g.opacity_logits, g.log_scales, g.quats]
+        for g in (submap.placed_gaussians() for submap in submaps)
+    )
+    layout = np.dtype([(name, "<f4") for name in _SPLAT.split()])
+    comments = ["offset {} {} {}".format(*offset)] if offset.any() else []
+    count = sum(len(submap.gaussians) for submap in submaps)
+    _write_ply(path, layout, count, (table.astype("<f4") for table in tables), comments)
+
+
+def _write_ply(path: Path, layout: np.dtype, count: int, parts: Iterable[np.ndarray], comments: list[str]) -> None:
+    element = PlyElement.describe(np.broadcast_to(np.zeros(1, layout), count), "vertex")
+    with path.open("wb") as file:
+        file.write(f"{PlyData([element], byte_order='<', comments=comments).header}\n".encode())
+        for part in parts:
+            file.write(part.tobytes())

@@ -1,0 +1,330 @@
+"""Messages in, Frames out: the one path for bags and for live topics."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from panogs_ros.config.input import InputSettings
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR, depth_points
+from panogs_ros.core.frame import SECOND, Frame, Image, UnreadableImageError
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.errors import InputError
+from panogs_ros.ingest.calibration_files import CameraCalibration, given_calibrations, names_topic
+from panogs_ros.ingest.clouds import Cloud, decode_cloud, join_clouds
+from panogs_ros.ingest.given_poses import GivenPoses
+from panogs_ros.ingest.images import decode_colours, decode_depths
+from panogs_ros.ingest.messages import CorruptMessageError, frame_of, message_time, stamp_of
+from panogs_ros.ingest.packets import PacketDecoder
+from panogs_ros.ingest.pairing import ImageQueue, Timeline
+from panogs_ros.ingest.rig import Rig, UncalibratedError
+from panogs_ros.ingest.scan_merger import FASTEST, Part, Parts, ScanMerger
+from panogs_ros.ingest.topics import IMU, INFO, TF, Topics
+from panogs_ros.ingest.transform_tree import TransformTree
+
+START_PATIENCE = 2 * SECOND  # for calibration that is published late
+LONGEST_PAUSE = 600 * SECOND  # between the first two scans
+MOST_WAITING = 64  # scans
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    stamp: int
+    number: int
+    parts: Parts  # one for each LiDAR on the topic
+
+
+class Assembler:
+    """A scan leaves as soon as its images and poses are in, or once scans `patience` seconds newer have come."""
+
+    def __init__(
+        self,
+        topics: Topics,
+        settings: InputSettings,
+        stats: RunStats,
+        patience: float = 0.3,
+        calibrations: Sequence[CameraCalibration] = (),
+        cameras: Sequence[str] | None = None,  # those to wait for, if not all
+        scan_frame: str = "",  # where several LiDARs share the topic, the one whose frame is used; else the first heard
+    ) -> None:
+        self.topics, self.stats, self.tree = topics, stats, TransformTree()
+        self.rig = Rig(topics, given_calibrations(settings, calibrations), self.tree)
+        self.poses = GivenPoses(topics, settings, self.tree, stats)
+        self.offsets = given_offsets(settings, topics)  # nanoseconds that each camera's clock is ahead
+        self.lacking: dict[str, str] = {}  # why a topic cannot be used, as of its last message
+        self._stride, self._patience = settings.stride, round(patience * SECOND)
+        self.decode = PacketDecoder(settings, stats) if topics.packets else decode_cloud
+        self._frame_from_sensor = OPTICAL_FROM_SENSOR if topics.depth else np.eye(4)
+        self._settings, self._scan_frame, self._counted = settings, scan_frame, 0
+        self._merger = ScanMerger(lambda why: stats.drop(f"cloud of one LiDAR: {why}"))
+        self._scans: deque[_Waiting] = deque()
+        self._images: dict[str, ImageQueue[Any]] = {
+            topic: ImageQueue() for topic in topics.cameras if cameras is None or topic in cameras
+        }
+        self._timeline: Timeline[_Waiting] = Timeline(lambda why: stats.drop(f"scan: {why}"))
+        self._cadence, self._count, self._started = self._timeline.cadence, 0, False
+        stats.chosen |= {"scans": topics.scans, "cameras": ", ".join(self._images)}
+        for note in topics.notes:
+            stats.notice(note)
+        for name in [] if settings.cameras else self.rig.spare:
+            stats.notice(f"The calibration of '{name}' is ignored: no camera in use has that name.")
+
+    @property
+    def sensor_frame(self) -> str:
+        return self.poses.sensor
+
+    @property
+    def world_frame(self) -> str | None:
+        return self.poses.world
+
+    def push(self, topic: str, message: Any, received: int) -> list[Frame]:
+        """`received` stands in for a stamp of zero. A `message` of None is one that could not be deserialised."""
+        kind = self.topics.types.get(topic)
+        role = "scan" if topic == self.topics.scans else "image" if topic in self._images else topic
+        if role == "scan":
+            return self._add_scans(self._group(message, received)) + self._release(everything=False)
+        try:
+            if message is None:
+                raise CorruptMessageError("corrupt message")
+            if kind == TF:
+                self._add_transforms(topic, message)
+            elif kind == INFO:
+                self.rig.infos[topic] = message
+            elif role == "image":
+                self.stats.counts["images read"] += 1
+                self._images[topic].add(self._stamp(topic, message, received) - self.offsets.get(topic, 0), message)
+            elif topic in self.topics.poses:
+                self.poses.add(topic, message, self._stamp(topic, message, received))
+            elif kind == IMU:
+                self.poses.add_imu(topic, message, message_time(message, received))
+        except CorruptMessageError as error:
+            self.stats.drop(f"{role}: {error}")
+        return self._release(everything=False)
+
+    def flush(self) -> list[Frame]:
+        """The scans that are still waiting: call it at the end, or when the topics have gone quiet."""
+        frames = self._add_scans(self._merger.flush())
+        return frames + self._admit(self._timeline.flush()) + self._release(everything=True)
+
+    def waiting_for(self) -> str:
+        """Why no complete frames are coming, or "" if they are."""
+        if self._cadence.last is None:
+            return f"{'Too few scans have' if self._merger.waiting else 'No scan has'} come on {self.topics.scans}."
+        faults = list(self.lacking.values())
+        for topic, queue in self._images.items():
+            if queue.cadence.last is None:
+                faults.append(f"No image has come on {topic}.")
+            elif abs(lead := (queue.cadence.last - self._cadence.last) / SECOND) > 2:
+                faults.append(
+                    f"The last image on {topic} is stamped {lead:+.1f} s from the last scan. If its clock differs, "
+                    "record a bag, let `panogs inspect --clocks` find the offset, and set input.clock_offsets."
+                )
+        return "\n".join(faults)
+
+    def _stamp(self, topic: str, message: Any, received: int) -> int:
+        if (stamp := message_time(message, received)) != stamp_of(message):
+            self.stats.notice(f"{topic} has stamps of zero, so the times of arrival are used.")
+        return stamp
+
+    def _add_transforms(self, topic: str, message: Any) -> None:
+        for link in message.transforms:
+            try:
+                self.tree.add_transform(link, static=topic.endswith("static"))
+            except CorruptMessageError as error:
+                self.stats.drop(f"{topic}: {error}")
+
+    def _group(self, message: Any, received: int) -> list[Parts]:
+        """The scans that a message on the scan topic completes."""
+        if message is None:
+            return self._merger.add(Part(received, None))
+        stamp = self._stamp(self.topics.scans, message, received)
+        if self.topics.depth:
+            return [*self._merger.flush(), (Part(stamp, message, frame_of(message)),)]
+        return self._merger.add(Part.of(stamp, message))
+
+    def _add_scans(self, scans: list[Parts]) -> list[Frame]:
+        """Numbers and counts scans, and puts them on the timeline."""
+        frames = []
+        for parts in scans:
+            self._count += 1
+            if parts[0].message is None:
+                self.stats.drop("scan: corrupt message")
+                continue
+            # A cloud that came too late for the scan before must not give this one its stamp.
+            after = (self._cadence.last or 0) + FASTEST
+            stamp = next((part.stamp for part in parts if part.stamp > after), parts[0].stamp)
+            frames += self._admit(self._timeline.add(stamp, _Waiting(stamp, self._count - 1, parts)))
+        read = -(-(self._count + self._merger.waiting) // self._stride)
+        self.stats.counts["scans read"] += read - self._counted
+        self._counted = read
+        return frames
+
+    def _frame_of(self, scan: _Waiting) -> str:
+        return self._scan_frame or scan.parts[0].frame
+
+    def _admit(self, believed: list[tuple[int, _Waiting]]) -> list[Frame]:
+        frames = []
+        for stamp, scan in believed:
+            if self._scans and not 0 < stamp - self._scans[-1].stamp < LONGEST_PAUSE:
+                if len(self._scans) == 1 and not self._started:  # The very first stamp had none to be checked against.
+                    self._scans.clear()
+                    self.stats.drop("scan: stamp far from its neighbours'")
+                frames += self._release(everything=True)
+            if scan.number % self._stride == 0:
+                self._scans.append(scan)
+        return frames
+
+    @property
+    def _reach(self) -> int:
+        """A little over half way to the next scan in use, so that neither jitter nor a stride loses a slow camera."""
+        return round(0.6 * (self._cadence.period or SECOND // 10) * min(self._stride, 2))
+
+    def _release(self, everything: bool) -> list[Frame]:
+        frames = []
+        while self._scans and (everything or len(self._scans) > MOST_WAITING or self._ready(self._scans[0])):
+            try:
+                frames.append(self._assemble(self._scans.popleft()))
+            except (CorruptMessageError, UnreadableImageError) as error:
+                self.stats.drop(f"scan: {error}")
+        return frames
+
+    def _ready(self, scan: _Waiting) -> bool:
+        age = (self._cadence.last or 0) - scan.stamp
+        if not self._started:  # The first scan decides whether there are poses, so it lets them come.
+            calibrated = all(self._calibrated(topic, scan) for topic in self._images)
+            return age >= (self._patience * self.topics.may_have_poses if calibrated else START_PATIENCE) and (
+                age >= self._patience or self._settled(scan)
+            )
+        return age >= self._patience or self._settled(scan)
+
+    def _settled(self, scan: _Waiting) -> bool:
+        queues = self._images.values()
+        if not all(queue.settled(scan.stamp, self._reach) for queue in queues):
+            return False
+        pictures = filter(None, (queue.nearest(scan.stamp, self._reach) for queue in queues))
+        return self.poses.reaches(max([scan.stamp, *(stamp for stamp, _ in pictures)]))
+
+    def _calibrated(self, topic: str, scan: _Waiting) -> bool:
+        if not (picture := self._images[topic].nearest(scan.stamp, START_PATIENCE)):
+            return False
+        try:
+            self.image(topic, *picture, self._frame_of(scan))
+        except (UncalibratedError, UnreadableImageError):
+            return False
+        return True
+
+    def _assemble(self, scan: _Waiting) -> Frame:
+        self.lacking.pop(self.topics.scans, None)
+        if not self._started:
+            if lack := self.poses.choose(self._frame_of(scan)):
+                self.lacking[self.topics.scans] = lack
+                raise CorruptMessageError("no pose")
+            self._started = True
+            if self.poses.world is not None:
+                self.stats.chosen["poses"] = str(self.poses)
+        pose = self.poses.at(scan.stamp, scan.number)
+        if pose is None and self.poses.world is not None:
+            self.lacking[self.topics.scans] = f"{self.poses.origin} has no pose at the times of the scans."
+            raise CorruptMessageError("no pose")
+        cloud = self._cloud(scan, pose)
+        images = tuple(filter(None, (self._take_image(topic, scan.stamp) for topic in self._images)))
+        frame = Frame(
+            stamp=scan.stamp,
+            name=f"{scan.number:06d}",
+            points=cloud.points.astype(np.float32, copy=False),
+            images=images,
+            world_from_sensor=None if pose is None else pose @ self._frame_from_sensor,
+            point_times=cloud.times,
+            intensities=cloud.intensities,
+            sensor="depth" if self.topics.depth else "lidar",
+        )
+        return self.poses.annotate(frame, self._frame_from_sensor)
+
+    def _cloud(self, scan: _Waiting, pose: np.ndarray | None) -> Cloud:
+        """The points of all the scan's clouds, in metres in the sensor's frame."""
+        self._check_reference(scan)
+        clouds, delays, errors = [], [], []
+        for part in scan.parts:
+            try:
+                clouds.append(self._decode(part, pose))
+                delays.append(0 if part.frame == self.poses.world else (part.stamp - scan.stamp) / SECOND)
+            except CorruptMessageError as error:
+                errors.append(error)
+        if not clouds:
+            raise errors[0]
+        for why in errors:
+            self.stats.drop(f"cloud of one LiDAR: {why}")
+        if len(scan.parts) > 1 and self._merger.cycle:
+            self.stats.chosen["clouds in a scan"] = str(self._merger.cycle.clouds)
+        return join_clouds(clouds, delays)
+
+    def _check_reference(self, scan: _Waiting) -> None:
+        """A calibration file's `camera_from_lidar` does not say which of several LiDARs it starts from."""
+        frames = sorted({part.frame for part in scan.parts})
+        from_file = any(given.camera_from_lidar is not None for given in self.rig.given.values())
+        if len(frames) > 1 and from_file and not self._settings.sensor_frame:
+            raise InputError(
+                f"{self.topics.scans} holds the clouds of {' and '.join(frames)}. Say which of them the calibration "
+                f"file's camera_from_lidar starts from, as in --set input.sensor_frame={frames[0]}"
+            )
+
+    def _decode(self, scan: Part, pose: np.ndarray | None) -> Cloud:
+        """One message's points, in metres in the sensor's frame."""
+        topic, frame, scale = self.topics.scans, scan.frame, self._settings.range_scale
+        if self.topics.depth:
+            try:
+                lens = self.rig.lens(topic, scan.message)
+            except UncalibratedError as error:
+                self.lacking[topic] = str(error)
+                raise CorruptMessageError("no calibration") from error
+            depths = lens.undistort(decode_depths(scan.message), nearest=True)
+            return Cloud(depth_points(depths * scale, lens.pinhole))
+        cloud = self.decode(scan.message)
+        if scale != 1:
+            cloud = replace(cloud, points=cloud.points * scale)
+        if pose is not None and frame == self.poses.world:  # Whoever placed it has deskewed it.
+            return Cloud(transform(invert(pose), cloud.points), None, cloud.intensities)
+        if cloud.times is not None and np.ptp(cloud.times) * SECOND > 3 * (self._cadence.period or SECOND):
+            cloud = replace(cloud, times=None)  # no seconds, but fractions of the sweep or the like
+        if cloud.times is None:
+            self.stats.notice(f"{topic} has no usable point times, so its scans are not deskewed.")
+        if frame == self.poses.sensor:
+            return cloud
+        if (sensor_from_frame := self.tree.lookup(self.poses.sensor, frame, scan.stamp)) is None:
+            self.lacking[topic] = f"TF does not link the scans' '{frame}' to the sensor's '{self.poses.sensor}'."
+            raise CorruptMessageError("no transform")
+        return Cloud(transform(sensor_from_frame, cloud.points), cloud.times, cloud.intensities)
+
+    def _take_image(self, topic: str, stamp: int) -> Image | None:
+        if not (picture := self._images[topic].take(stamp, self._reach)):
+            return None
+        try:
+            image = self.image(topic, *picture, self.poses.sensor)
+        except UncalibratedError as error:
+            self.lacking[topic] = str(error)
+            self.stats.drop("image: no calibration")
+        except UnreadableImageError as error:
+            self.stats.drop(f"image: {error}")
+        else:
+            self.lacking.pop(topic, None)
+            return image
+        return None
+
+    def image(self, topic: str, stamp: int, message: Any, sensor_frame: str) -> Image:
+        """Raises UncalibratedError or UnreadableImageError. The pixels are not touched."""
+        lens = self.rig.lens(topic, message)
+        camera_from_sensor = self.rig.camera_from(sensor_frame, topic, message, stamp) @ self._frame_from_sensor
+        pose = None if (pose := self.poses.at(stamp)) is None else pose @ self._frame_from_sensor
+        return Image(stamp, lens.pinhole, camera_from_sensor, lambda: lens.undistort(decode_colours(message)), pose)
+
+
+def given_offsets(settings: InputSettings, topics: Topics) -> dict[str, int]:
+    offsets: dict[str, int] = {}
+    for name, seconds in settings.clock_offsets.items():
+        if not (named := [topic for topic in topics.cameras if names_topic(name, topic)]):
+            raise InputError(f"input.clock_offsets names '{name}'. The cameras are: {', '.join(topics.cameras)}.")
+        offsets |= dict.fromkeys(named, round(seconds * SECOND))
+    return offsets

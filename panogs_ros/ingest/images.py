@@ -1,0 +1,96 @@
+"""Image and CompressedImage messages to colours and depths."""
+
+import io
+import struct
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import JpegImagePlugin, PngImagePlugin
+from rosbags.image.image import ImageError, convert_color, to_cvtype
+
+from panogs_ros.core.frame import UnreadableImageError
+
+DEPTH_HEADER = struct.Struct("<iff")  # compressedDepth: format, then the two terms of the inverse depth
+PNG = b"\x89PNG"
+# What OpenCV users mean when they publish a matrix type in place of an encoding.
+GENERIC = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16", "16UC3": "bgr16"}
+
+
+def image_size(message: Any) -> tuple[int, int]:
+    """Width and height, without decoding."""
+    if hasattr(message, "encoding"):
+        return message.width, message.height
+    data = _payload(message)
+    # Not Image.open, which has a size limit and a message of its own.
+    opener = PngImagePlugin.PngImageFile if bytes(data[:4]) == PNG else JpegImagePlugin.JpegImageFile
+    try:
+        return opener(io.BytesIO(data)).size
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UnreadableImageError(f"neither JPEG nor PNG ('{message.format}')") from error
+
+
+def decode_colours(message: Any) -> np.ndarray:  # [H, W, 3] uint8 RGB
+    if hasattr(message, "encoding"):
+        pixels, encoding = _raw(message), GENERIC.get(message.encoding, message.encoding)
+    else:
+        pixels = _compressed(message)
+        encoding = _compressed_encoding(message.format, pixels)
+    if pixels.dtype == np.uint16:
+        # Sensors put 10, 12 or 14 bits in 16; scaled as 16, their images would be black.
+        bits = next(bits for bits in (10, 12, 14, 16) if pixels.max() < 2**bits)
+        pixels, encoding = (pixels >> bits - 8).astype(np.uint8), encoding.replace("16", "8")
+    try:
+        return np.ascontiguousarray(convert_color(pixels, encoding, "rgb8"))
+    except (ImageError, cv2.error) as error:
+        raise UnreadableImageError(f"unsupported encoding '{encoding}'") from error
+
+
+def decode_depths(message: Any) -> np.ndarray:  # [H, W] float32 metres; 0 or NaN where there is none
+    raw = hasattr(message, "encoding")
+    values = _raw(message) if raw else _compressed(message)
+    if values.ndim != 2 or values.itemsize == 1:
+        raise UnreadableImageError("not a depth image")
+    if not raw and message.format.startswith("32F") and "compressedDepth" in message.format:
+        _, scale, shift = DEPTH_HEADER.unpack_from(message.data)
+        with np.errstate(divide="ignore"):
+            return np.where(values > 0, scale / (values.astype(np.float32) - shift), 0).astype(np.float32)
+    # REP 118: integers are millimetres and floats are metres.
+    return values.astype(np.float32) / np.float32(1 if values.dtype.kind == "f" else 1000)
+
+
+def _raw(message: Any) -> np.ndarray:
+    try:
+        _, _, kind, channels = to_cvtype(message.encoding)
+    except ImageError as error:
+        raise UnreadableImageError(f"unsupported encoding '{message.encoding}'") from error
+    dtype = np.dtype(kind).newbyteorder(">" if message.is_bigendian else "<")
+    rows = message.height * 3 // 2 if message.encoding.startswith("nv") else message.height
+    data, row_bytes = np.frombuffer(message.data, np.uint8), message.width * channels * dtype.itemsize
+    step = row_bytes if len(data) == rows * row_bytes else message.step
+    if not 0 < row_bytes <= step or not 0 < rows * step <= len(data):
+        raise UnreadableImageError("data shorter than its size")
+    pixels = data[: rows * step].reshape(rows, step)[:, :row_bytes].view(dtype).astype(kind)
+    return pixels if channels == 1 else pixels.reshape(rows, message.width, channels)
+
+
+def _payload(message: Any) -> memoryview:
+    data = memoryview(message.data)
+    return data[DEPTH_HEADER.size :] if "compressedDepth" in message.format and bytes(data[:4]) != PNG else data
+
+
+def _compressed(message: Any) -> np.ndarray:
+    data = np.frombuffer(_payload(message), np.uint8)
+    pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if len(data) else None
+    if pixels is None:
+        raise UnreadableImageError("corrupt data")
+    return pixels
+
+
+def _compressed_encoding(description: str, pixels: np.ndarray) -> str:
+    """Reads image_transport's `bayer_rggb8; jpeg compressed` and `rgb8; jpeg compressed bgr8`."""
+    if pixels.ndim == 2:
+        return description.partition(";")[0] if description.startswith("bayer") else "mono8"
+    if pixels.shape[2] == 4:
+        return "bgra8"
+    return "rgb8" if "compressed rgb" in description else "bgr8"

@@ -1,0 +1,50 @@
+"""KITTI's calibration files, for its left colour camera."""
+
+from pathlib import Path
+
+import numpy as np
+
+from panogs_ros.core.geometry import rigid
+from panogs_ros.errors import InputError
+from panogs_ros.ingest.pose_files import numbers, read_rows
+
+
+def odometry_calibration(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The [3, 4] projection of rectified camera 0's frame into the left colour image, and rectified_from_lidar."""
+    fix = (
+        "For KITTI's own sequences, use the calib.txt of data_odometry_calib.zip; the one beside the images lacks Tr. "
+        "For another rig, give its calibration with --set input.calibration=FILE."
+    )
+    keys = _lines(file, fix)
+    # The object and the tracking layouts have names of their own, and give the rectification apart.
+    mount = next((key for key in ("Tr_velo_to_cam", "Tr_velo_cam") if key.lower() in keys), "Tr")
+    shapes = {"P2": (3, 4), mount: (3, 4)} | {key: (3, 3) for key in ("R0_rect", "R_rect") if key.lower() in keys}
+    projection, extrinsic, *rectify = _matrices(file, fix, **shapes)
+    rectified_from_camera = rigid(rectify[0]) if rectify and mount != "Tr" else np.eye(4)
+    return projection, rectified_from_camera @ rigid(extrinsic[:, :3], extrinsic[:, 3])
+
+
+def raw_calibration(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The same, from a raw drive's two files."""
+    fix = "Unpack KITTI's calibration of that day (such as 2011_09_26_calib.zip) into the drive's or the date's folder."
+    projection, rectify = _matrices(folder / "calib_cam_to_cam.txt", fix, P_rect_02=(3, 4), R_rect_00=(3, 3))
+    return projection, rigid(rectify) @ rigid(*_matrices(folder / "calib_velo_to_cam.txt", fix, R=(3, 3), T=(3,)))
+
+
+def camera_from_rectified(projection: np.ndarray) -> np.ndarray:
+    """The stereo baseline that a [3, 4] projection holds."""
+    return rigid(translation=np.linalg.solve(projection[:, :3], projection[:, 3]))
+
+
+def _lines(file: Path, fix: str) -> dict[str, list[str]]:
+    if not file.exists():
+        raise InputError(f"{file} is missing. {fix}")
+    return {row[0].rstrip(":").lower(): row[1:] for row in read_rows(file)}
+
+
+def _matrices(file: Path, fix: str, **shapes: tuple[int, ...]) -> list[np.ndarray]:
+    rows = _lines(file, fix)
+    for key, shape in shapes.items():
+        if len(rows.get(key.lower(), ())) != np.prod(shape):
+            raise InputError(f"{file} has no {key} line of {np.prod(shape)} numbers. {fix}")
+    return [numbers([rows[key.lower()]], file).reshape(shape) for key, shape in shapes.items()]

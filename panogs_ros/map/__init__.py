@@ -1,0 +1,1 @@
+"""The data of a map, and its labels under a vocabulary."""

@@ -1,0 +1,95 @@
+"""A map with its labels under one vocabulary: its instances, clouds and renders."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from panogs_ros.core.camera import Camera
+from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.map.anchor_lookup import AnchorLookup
+from panogs_ros.map.labelling import Labelling
+from panogs_ros.map.map_data import MapData
+from panogs_ros.map.results import Instance, LabelledCloud
+from panogs_ros.map.submap import Submap
+from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.splatting.gaussians import Gaussians
+
+_DRAWN = 1000  # voxels from the camera
+
+Colours = Callable[[Submap, np.ndarray], np.ndarray]  # gives [N, 3] uint8 for some of a submap's anchors
+
+
+class LabelledMap:
+    """It never changes, so any thread may read it. `PanopticMap` adds loading, saving and queries."""
+
+    def __init__(self, contents: MapData, encoder: PretrainedEncoder, labelling: Labelling | None = None) -> None:
+        self.contents, self.encoder = contents, encoder
+        self.vocabulary, self.trajectory = contents.vocabulary, contents.trajectory
+        self.origin = np.array(contents.metadata.origin, float)
+        self._finder = AnchorLookup(contents.submaps, contents.metadata.voxel)
+        self.labelling = labelling or Labelling(self.vocabulary, encoder)
+
+    def instances(self) -> list[Instance]:
+        """The countable things, best first."""
+        return self.labelling.instances(self.contents)
+
+    def clouds(self, step: int = 1, near: tuple[np.ndarray, float] | None = None) -> Iterator[LabelledCloud]:
+        """Every `step`-th anchor, a submap at a time. `near` is a centre and a radius."""
+        for submap in self.contents.submaps:
+            shown = ~submap.departed if not near or submap.reaches(near[0] - self.origin, near[1]) else np.zeros(0)
+            if near and len(shown):
+                offsets = submap.points() - (near[0] - self.origin).astype(np.float32)
+                shown &= np.einsum("nx,nx->n", offsets, offsets) <= near[1] ** 2
+            which = np.flatnonzero(shown)[::step]
+            yield self._coloured(submap.points(which) + self.origin, *self.labelling.of_anchors(submap, which))
+
+    def cloud(self, max_points: int | None = None, near: tuple[np.ndarray, float] | None = None) -> LabelledCloud:
+        sizes = [len(submap.anchors) for submap in self.contents.submaps]
+        step = -(-sum(sizes) // max(max_points - len(sizes) + 1, 1)) if max_points else 1
+        return LabelledCloud.concatenate(list(self.clouds(step, near)))
+
+    def label(self, points: np.ndarray, stamp: int | None = None) -> LabelledCloud:
+        """Labels [N, 3] points of the world as the anchors at them are labelled. NaN is allowed.
+
+        Given the `stamp` of their scan, those on something that was then passing get its label.
+        """
+        if stamp is not None:
+            return self.label_scan(points, stamp)[0]
+        return self._coloured(points, *self._at_anchors(points))
+
+    def label_scan(self, points: np.ndarray, stamp: int) -> tuple[LabelledCloud, np.ndarray]:
+        """As `label` does. It also says of each point whether it was moving."""
+        columns, (numbers, moving) = self._at_anchors(points), self.contents.dynamic_objects.tracks.at(stamp, points)
+        for column, values in zip(columns, self.labelling.of_movers(self.contents), strict=True):
+            column[numbers > 0] = values[numbers[numbers > 0]]
+        return self._coloured(points, *columns), moving
+
+    def draw(
+        self, camera: Camera, world_from_camera: np.ndarray, colours: Colours | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Colour in 0..1, depth and alpha. With `colours`, each Gaussian has that of its anchor."""
+        from panogs_ros.splatting.rasteriser import render  # This brings torch, which a query need not wait for.
+
+        map_from_camera, parts = rigid(translation=-self.origin) @ world_from_camera, []
+        for submap in self.contents.submaps:
+            if submap.reaches(map_from_camera[:3, 3], _DRAWN * self.contents.metadata.voxel):
+                parts.append(submap.placed_gaussians())
+                if colours:
+                    parts[-1] = replace(parts[-1], colors=colours(submap, submap.gaussians.anchors) / np.float32(255))
+        return render(Gaussians.concatenate(parts), camera, invert(map_from_camera), self.encoder.device)
+
+    def render(self, camera: Camera, world_from_camera: np.ndarray, colours: Colours | None = None) -> np.ndarray:
+        """[H, W, 3] uint8 RGB."""
+        return np.rint(255 * self.draw(camera, world_from_camera, colours)[0]).astype(np.uint8)
+
+    def _at_anchors(self, points: np.ndarray) -> list[np.ndarray]:
+        """Their classes, instances and confidences."""
+        columns = [np.zeros(len(points), kind) for kind in (np.uint16, np.uint32, np.float32)]
+        for submap, rows, anchors in self._finder.find((points - self.origin).astype(np.float32)):
+            for column, values in zip(columns, self.labelling.of_anchors(submap, anchors), strict=True):
+                column[rows] = values
+        return columns
+
+    def _coloured(self, points: np.ndarray, labels: np.ndarray, *rest: np.ndarray) -> LabelledCloud:
+        return LabelledCloud(points, self.labelling.palette.take(labels, axis=0), labels, *rest)

@@ -1,0 +1,41 @@
+"""All that a map is."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from panogs_ros.core.trajectory import Trajectory
+from panogs_ros.language.vocabulary import Vocabulary
+from panogs_ros.map.dynamic_objects import DynamicObjects
+from panogs_ros.map.keyframe_images import KeyframeImages
+from panogs_ros.map.submap import Submap
+
+
+@dataclass(frozen=True)
+class MapMetadata:
+    encoder: str
+    sensor: str
+    voxel: float
+    origin: tuple[float, float, float]  # in the world; submaps count from it, to keep float32 precise
+    first_scan: int  # its checksum, by which the input is recognised
+    last_id: int  # of an instance
+    levelling: tuple[float, ...] = ()  # the 16 numbers of `world_from_poses`; empty where the poses needed none
+
+    @property
+    def world_from_poses(self) -> np.ndarray:
+        """Takes the recording's own poses into the world. It is the identity unless their z was not up."""
+        return np.reshape(self.levelling, (4, 4)) if self.levelling else np.eye(4)
+
+
+@dataclass(frozen=True, eq=False)
+class MapData:
+    metadata: MapMetadata
+    vocabulary: Vocabulary
+    trajectory: Trajectory
+    submaps: tuple[Submap, ...]  # oldest first
+    dynamic_objects: DynamicObjects
+    images: tuple[KeyframeImages, ...]
+    loops: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # [L, 2] tied rows of the trajectory
+    finished: bool = True  # False for what a run had stored when it was cut short
+    run: dict[str, Any] = field(default_factory=dict)  # what `panogs map` noted, so that it can be resumed

@@ -1,0 +1,64 @@
+"""Where the people of a map are: those who stand, and those who move."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
+from panogs_ros.map.labelling import Labelling
+from panogs_ros.map.map_data import MapData
+from panogs_ros.motion import Tracks
+
+_PERSON = re.compile(
+    r"\b(person|people|pedestrian|human|(wo)?m[ae]n|child(ren)?|kid|worker|rider|(bi|motor)?cyclist)s?\b", re.I
+)
+_EVERYDAY = {"lidar": "outdoor", "depth": "indoor"}  # vocabularies that have a class for people
+_LONGEST = 2.5  # metres; a mover of at most this length may be a person or a rider, whatever the models take it for
+_UNTRACKED = 1.0  # seconds for which a mover may be in view before its track starts, or after it ends
+_SWERVE = 0.5  # metres a second by which it may leave its straight course in that time
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    standing: np.ndarray  # [P, 7] boxes in the world: centre, size and yaw
+    moving: Tracks  # in the order of time
+    waiting: Tracks  # the first rows of those movers that had been standing there before
+
+    def boxes(self, stamp: int) -> np.ndarray:
+        """[B, 7] boxes around all the people at one time."""
+        span = round(_UNTRACKED * 1e9)
+        near = self.moving[slice(*np.searchsorted(self.moving.stamps, [stamp - span, stamp + span + 1]))]
+        near = near[np.argsort(abs(near.stamps - stamp), kind="stable")]
+        seen = near[np.unique(near.numbers, return_index=True)[1]]  # each mover's row that is nearest in time
+        ages, waiting = (stamp - seen.stamps)[:, None] / 1e9, self.waiting[self.waiting.stamps > stamp]
+        sizes = seen.sizes + 2 * _SWERVE * abs(ages) * (1, 1, 0)
+        walking = np.c_[seen.centres + seen.velocities * ages, sizes, seen.yaws]
+        return np.r_[self.standing, walking, np.c_[waiting.centres, waiting.sizes, waiting.yaws]]
+
+
+def find_people(contents: MapData, labelling: Labelling) -> People:
+    """Finds them by the map's own labelling and by an everyday one, since its vocabulary may have no class for them."""
+    everyday = load_vocabulary(_EVERYDAY[contents.metadata.sensor])
+    labellings = (
+        [labelling] if labelling.vocabulary == everyday else [labelling, Labelling(everyday, labelling.encoder)]
+    )
+    tracks, standing = contents.dynamic_objects.tracks, [np.zeros((0, 7))]
+    movers = np.zeros(len(contents.dynamic_objects.ids), bool)
+    if len(numbers := np.unique(tracks.numbers)):
+        movers[numbers] = np.asarray(ndimage.median(tracks.sizes[:, :2].max(1), tracks.numbers, numbers)) <= _LONGEST
+    for one in labellings:
+        labels = _labels_of_people(one.vocabulary)
+        movers |= np.isin(one.of_movers(contents)[0], labels)
+        for submap in contents.submaps:
+            objects = np.unique(submap.objects.of_segments[np.isin(one.predictions(submap).labels, labels)])
+            standing.append(submap.boxes[objects] + np.r_[contents.metadata.origin, 0, 0, 0, 0])
+    moving = tracks[movers[tracks.numbers]]
+    boxes = np.unique(np.concatenate(standing), axis=0)
+    return People(boxes, moving[np.argsort(moving.stamps, kind="stable")], moving[moving.stood])
+
+
+def _labels_of_people(vocabulary: Vocabulary) -> list[int]:
+    upright = (entry for entry in vocabulary.classes if not entry.ground)  # which a pedestrian crossing is not
+    return [entry.id for entry in upright if _PERSON.search(entry.name) or all(map(_PERSON.search, entry.texts))]

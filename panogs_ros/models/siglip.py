@@ -1,0 +1,128 @@
+"""The two towers of SigLIP and of SigLIP 2 at a fixed resolution, which have the same architecture."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+from torch.nn.functional import gelu, normalize
+
+from panogs_ros.models.checkpoint import Checkpoint, locate
+from panogs_ros.models.tiles import cut_tiles, join_tiles, split_grid
+from panogs_ros.models.weights import Weights, attend
+
+_KINDS = ("siglip",)
+_MARGIN = 1  # patches around a spot
+_HEADS = 12  # where the settings do not say
+
+
+class VisionTower:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device | str, int8: bool) -> None:
+        tower = Weights.read(checkpoint, _KINDS, device, int8).at("vision_model")
+        self._places = tower["embeddings.position_embedding.weight"]
+        self._patch = tower.stored("embeddings.patch_embedding.weight").shape[-1]  # pixels
+        self._side = round(len(self._places) ** 0.5)  # patches
+        self._embed = tower.without_int8().dense("embeddings.patch_embedding")  # 8 bits lose the texture of shadows
+        self._blocks, self._norm = _blocks(tower, "vision_config"), tower.norm("post_layernorm")
+        attention = tower.at("head.attention")
+        value, bias = (attention[f"in_proj_{part}"].float().chunk(3)[2] for part in ("weight", "bias"))
+        output, offset = attention["out_proj.weight"].float(), attention["out_proj.bias"].float()
+        self._value, self._head = (
+            tower.layer(output @ value, output @ bias + offset),
+            _Mlp(tower.at("head"), "layernorm"),
+        )
+
+    @torch.inference_mode()
+    def tokens(self, pixels: np.ndarray, rows: int, spots: np.ndarray | None = None) -> Tensor:
+        """The [h, w, D] values that the pooling head would average, from rows of near-square tiles.
+
+        Given [N, 2] `spots`, as fractions of width and height, a CPU skips the patches far from all of them, and leaves
+        those zero. A GPU is faster with all the tiles in one batch of a fixed size.
+        """
+        side, device = self._side, self._places.device
+        tiles = cut_tiles(pixels, rows, side * self._patch, device)
+        patches = split_grid(tiles.flatten(0, 1), self._patch).movedim(-1, 3).flatten(3).flatten(1, 2)
+        if device.type == "cuda":
+            return join_tiles(self._encode(patches, self._places), rows)
+        shape = rows * side, tiles.shape[1] * side
+        wanted = torch.from_numpy(np.ones(shape, bool) if spots is None else _around(spots, shape))
+        values = torch.zeros(*patches.shape[:2], self._places.shape[1])
+        for tile, kept in enumerate(split_grid(wanted[..., None], side).reshape(len(patches), -1)):
+            if kept.any():
+                values[tile, kept] = self._encode(patches[None, tile, kept], self._places[kept])[0]
+        return join_tiles(values, rows)
+
+    def _encode(self, patches: Tensor, places: Tensor) -> Tensor:
+        """Takes [tiles, N, 3 * patch * patch] uint8 patches, at their [N, D] position embeddings, to their values."""
+        states = self._embed(patches.to(places.dtype) / 127.5 - 1) + places
+        for block in self._blocks:
+            states = block(states)
+        return self._value(self._norm(states)).float()
+
+    @torch.inference_mode()
+    def describe(self, means: Tensor) -> np.ndarray:
+        """Takes [R, D] region means of `tokens` through the rest of the pooling head (after TextRegion)."""
+        return normalize(self._head(means.to(self._places)).float()).cpu().numpy()
+
+
+class TextTower:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device | str) -> None:
+        tower = Weights.read(checkpoint, _KINDS, device, int8=True).at("text_model")
+        self._words = tower.stored("embeddings.token_embedding.weight")  # most of the model, and little of it is read
+        self._places = tower["embeddings.position_embedding.weight"]
+        self._blocks = _blocks(tower, "text_config")
+        self._norm, self._head = tower.norm("final_layer_norm"), tower.dense("head")
+        # The text is read from the last position, so the padding must be exactly as in training.
+        self._tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
+        self._tokenizer.enable_padding(length=len(self._places), pad_id=_pad_id(self._tokenizer, checkpoint))
+        self._tokenizer.enable_truncation(len(self._places))
+
+    @torch.inference_mode()
+    def embed(self, sentences: Sequence[str]) -> np.ndarray:
+        """[T, D] unit vectors."""
+        ids = torch.tensor([self._tokenizer.encode(sentence).ids for sentence in sentences])
+        states = self._words[ids].to(self._places) + self._places
+        for block in self._blocks:
+            states = block(states)
+        return normalize(self._head(self._norm(states[:, -1])).float()).cpu().numpy()
+
+
+class _Mlp:
+    def __init__(self, weights: Weights, norm: str) -> None:
+        self._norm, self._widen, self._narrow = weights.norm(norm), weights.dense("mlp.fc1"), weights.dense("mlp.fc2")
+
+    def __call__(self, states: Tensor) -> Tensor:
+        # The model was trained with GELU's tanh form, which is within 0.0005 of this and takes four times as long.
+        return self._narrow(gelu(self._widen(self._norm(states)))).add_(states)
+
+
+class _Block:
+    def __init__(self, weights: Weights, heads: int) -> None:
+        attention, self._heads = weights.at("self_attn"), heads
+        self._norm, self._mlp = weights.norm("layer_norm1"), _Mlp(weights, "layer_norm2")
+        self._inputs, self._output = attention.dense("q_proj", "k_proj", "v_proj"), attention.dense("out_proj")
+
+    def __call__(self, states: Tensor) -> Tensor:
+        queries, keys, values = self._inputs(self._norm(states)).chunk(3, -1)
+        return self._mlp(self._output(attend(queries, keys, values, self._heads)).add_(states))
+
+
+def _blocks(tower: Weights, section: str) -> list[_Block]:
+    heads = tower.settings[section].get("num_attention_heads", _HEADS)
+    return [_Block(weights, heads) for weights in tower.each("encoder.layers")]
+
+
+def _pad_id(tokenizer: Tokenizer, checkpoint: Checkpoint) -> int:
+    """SigLIP 2 states its padding in tokenizer.json. SigLIP 1 pads with another token, and names it in another file."""
+    if tokenizer.padding:
+        return tokenizer.padding["pad_id"]
+    token = locate(checkpoint.name, ("tokenizer_config.json",)).read_json("tokenizer_config.json")["pad_token"]
+    return tokenizer.get_vocab()[token if isinstance(token, str) else token["content"]]
+
+
+def _around(spots: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    wanted = np.zeros(shape, np.uint8)
+    wanted[(spots[:, 1] * shape[0]).astype(int), (spots[:, 0] * shape[1]).astype(int)] = 1
+    return cv2.dilate(wanted, np.ones((2 * _MARGIN + 1,) * 2, np.uint8)) > 0

@@ -1,0 +1,185 @@
+"""Starts, loads and saves the node's map. No saved map is ever overwritten by another."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import chain, count
+from pathlib import Path
+
+import torch
+
+from panogs_ros.checkpoints.live import Checkpoints
+from panogs_ros.config import Config
+from panogs_ros.core.run_stats import RunStats, logger
+from panogs_ros.errors import InputError
+from panogs_ros.language.vocabulary import load_vocabulary
+from panogs_ros.mapper import Mapper
+from panogs_ros.models.loading import load_models
+from panogs_ros.nodes.losses import describe_losses
+from panogs_ros.nodes.session import MappingSession, NoMapError, SessionListener
+from panogs_ros.panoptic_map import PanopticMap
+from panogs_ros.pipeline import write_outputs
+from panogs_ros.preparation import warm_up
+from panogs_ros.quality.verdict import Verdict, judge
+from panogs_ros.store.folder import DERIVED
+from panogs_ros.store.output_folder import in_the_way
+from panogs_ros.store.reading import read_run
+
+DEFAULT_OUTPUT = "panogs_map"
+_SEVERITY = {"good": logging.INFO, "doubtful": logging.WARNING, "bad": logging.ERROR}
+
+
+class MapManager:
+    """`feed` is told of each new session, and of None before the last one closes. Use it from one thread."""
+
+    def __init__(
+        self, config: Config, listener: SessionListener, feed: Callable[[MappingSession | None], None]
+    ) -> None:
+        self._config, self._listener, self._feed = config, listener, feed
+        self._output = _writable(config.node.output or DEFAULT_OUTPUT)
+        if config.classes:
+            load_vocabulary(config.classes)  # A mistake is reported before the slow part.
+        self._setup = RunStats()
+        self._models = load_models(config, self._setup)
+        if torch.device(self._models.encoder.device).type == "cuda":  # The Gaussians may be on the CPU even so.
+            whole = torch.cuda.get_device_properties(0).total_memory / 2**30
+            torch.cuda.set_per_process_memory_fraction(min(config.node.gpu_memory / whole, 1.0))
+        logger.info("Warming up. The first time, compiling takes a minute or two.")
+        warm_up(config, self._models)
+        self._begin(*self._mapper(None), None)
+        logger.info(f"The map will be saved to {self._destination()}.")
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Judges the input so far, and adds what the last save found. None before any mapping. Any thread may ask."""
+        session, saved = self.session, self._saved_verdict
+        if not (session.mapped or session.stats.faults or saved.checks):
+            return None
+        return judge(session.stats.as_dict(), saved.checks)
+
+    def reset(self) -> None:
+        self._replace(None)
+
+    def load(self, path: str) -> None:
+        if not path.strip():
+            raise InputError("Give the path of a folder that save_map or `panogs map` wrote.")
+        folder = _folder(path)
+        loaded, faults = PanopticMap.load(folder, self._models.encoder), read_run(folder).get("faults", {})
+        self._replace(loaded, folder)
+        self._own.add(folder)
+        for cause, text in faults.items():  # What spoiled the map is still in it.
+            self.session.stats.fault(cause, text)
+
+    def relabel(self, classes: str) -> None:
+        self.session.relabel(load_vocabulary(classes))
+        self._config = self._config.model_copy(update={"classes": classes})
+
+    def save(self, path: str, final: bool) -> Path:
+        folder = _writable(path) if path.strip() else self._destination()
+        if not self._free(folder):
+            raise InputError(
+                f"{folder} holds another map, or files named as a map's. Choose another folder, or delete that one."
+            )
+        self.session.with_map(lambda known: self._write(known, folder), final)
+        self._log_outcome()
+        return folder
+
+    def close(self) -> None:
+        """Maps the waiting scans and saves what is not saved yet. If the save fails, the map stays in use."""
+        self.session.wind_down()
+        if waiting := self.session.backlog:
+            logger.info(f"Mapping the {waiting} scans that still wait, and then saving. SIGTERM cuts this short.")
+        try:
+            self.session.with_map(self._write_if_new)
+        except NoMapError:
+            logger.info("Nothing was mapped, so no map is saved.")
+        except Exception:
+            self.session.carry_on()
+            raise
+        self._end()
+        self._checkpoints.discard()
+        self._log_outcome()
+
+    def _mapper(self, loaded: PanopticMap | None) -> tuple[Mapper, Checkpoints]:
+        stats = _copied(self._setup)
+        checkpoints = Checkpoints(self._take_folder, stats, loaded)
+        return Mapper(self._config, stats, self._models, loaded, checkpoints.offload, live=True), checkpoints
+
+    def _replace(self, loaded: PanopticMap | None, folder: Path | None = None) -> None:
+        mapper, checkpoints = self._mapper(loaded)  # If it refuses the map, the running one stays.
+        if loaded:
+            mapper.relabel(loaded.vocabulary)
+        self._end()
+        if loaded and folder:
+            self._checkpoints.hand_over(folder, loaded)
+        self._checkpoints.discard()
+        self._begin(mapper, checkpoints, loaded)
+
+    def _end(self) -> None:
+        self._feed(None)
+        self.session.close()
+
+    def _begin(self, mapper: Mapper, checkpoints: Checkpoints, loaded: PanopticMap | None) -> None:
+        self._own: set[Path] = set()  # the folders that hold this map
+        self._saved, self._checkpoints = loaded, checkpoints
+        self._saved_verdict = Verdict(())
+        self._language = mapper.config.language  # A loaded map may bring its own encoder.
+        self._listener.begin(self._config.node)
+        self.session = MappingSession(mapper, self._config, self._listener, checkpoints, loaded)
+        self.session.show()
+        self._feed(self.session)
+
+    def _free(self, folder: Path) -> bool:
+        return (folder in self._own and not in_the_way(folder)) or _is_empty(folder)
+
+    def _folders(self) -> Iterator[Path]:
+        """A live run cannot be repeated, so where the output holds another map this one goes beside it."""
+        return chain([self._output], (self._output.with_name(f"{self._output.name}_{number}") for number in count(2)))
+
+    def _destination(self) -> Path:
+        return next(filter(self._free, self._folders()))
+
+    def _take_folder(self) -> Path:
+        self._own.add(folder := next(filter(_is_empty, self._folders())))
+        return folder
+
+    def _write_if_new(self, known: PanopticMap) -> None:
+        if known is not self._saved:
+            self._write(known, self._destination())
+
+    def _write(self, known: PanopticMap, folder: Path) -> None:
+        self._own.add(folder)
+        self._checkpoints.hand_over(folder, known)
+        config = self._config.model_copy(update={"language": self._language})
+        write_outputs(known, folder, _copied(self.session.stats), config)  # Other threads add to the ledger.
+        self._saved, self._saved_verdict = known, Verdict.of_report(read_run(folder))
+        logger.info(f"Saved the map to {folder}.")
+
+    def _log_outcome(self) -> None:
+        """Says what the map lacks and, last, the verdict on it. This follows each save, and the end."""
+        if losses := describe_losses(_copied(self.session.stats), self.session.mapped, self.session.hurried):
+            logger.warning(losses)
+        if verdict := self.verdict:
+            logger.log(_SEVERITY[verdict.level], verdict.summary)
+
+
+def _is_empty(folder: Path) -> bool:
+    """Whether the folder holds none of the files that saving a map would replace."""
+    return not any(os.path.lexists(folder / name) for name in ("map", *DERIVED))
+
+
+def _copied(stats: RunStats) -> RunStats:
+    return RunStats(*map(copy, vars(stats).values()))
+
+
+def _folder(path: str) -> Path:
+    return Path(path.strip()).expanduser().resolve()
+
+
+def _writable(path: str) -> Path:
+    folder = _folder(path)
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"A map cannot be saved to {folder}: {nearest} is not a folder that can be written to.")
+    return folder

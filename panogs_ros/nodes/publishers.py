@@ -1,0 +1,150 @@
+"""The topics that show the map and the robot's place in it."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped, PoseWithCovariance, Twist
+from nav_msgs.msg import OccupancyGrid, Odometry, Path
+from rclpy.lifecycle import LifecycleNode
+from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import MarkerArray
+
+from panogs_ros.config.node import NodeSettings
+from panogs_ros.core.frame import SECOND, Scan
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.trajectory import Motion
+from panogs_ros.export.costmap import UNKNOWN, Costmap
+from panogs_ros.ingest.messages import stamp_of
+from panogs_ros.language.vocabulary import Vocabulary
+from panogs_ros.map.live_labels import label_scan
+from panogs_ros.map.results import LabelledCloud
+from panogs_ros.msg import Instance, InstanceArray, SemanticClassArray
+from panogs_ros.nodes import conversions as to_ros
+from panogs_ros.nodes.costmap import LocalCostmap
+from panogs_ros.nodes.frames import MapFrame, RobotFrames
+from panogs_ros.nodes.markers import instance_markers
+from panogs_ros.nodes.running import LATCHED
+from panogs_ros.panoptic_map import PanopticMap
+
+PATH_POSES = 500
+HIGHLIGHT = to_ros.color((255, 255, 0), 0.7)
+TOPICS = {
+    "panoptic_cloud": (PointCloud2, LATCHED),
+    "labeled_scan": (PointCloud2, 20),
+    "instance_markers": (MarkerArray, LATCHED),
+    "query_markers": (MarkerArray, LATCHED),
+    "instances": (InstanceArray, LATCHED),
+    "classes": (SemanticClassArray, LATCHED),
+    "odometry": (Odometry, 10),
+    "path": (Path, LATCHED),
+    "render": (Image, 1),
+    "costmap": (OccupancyGrid, LATCHED),
+}
+
+
+class Publishers:
+    def __init__(self, node: LifecycleNode) -> None:
+        self._topics = {
+            name: node.create_lifecycle_publisher(kind, f"~/{name}", qos) for name, (kind, qos) in TOPICS.items()
+        }
+        self._tf = node.create_lifecycle_publisher(TFMessage, "/tf", 100)
+        self._broadcasts: deque[tuple] = deque(maxlen=200)
+        self._shown = False
+        self.begin(NodeSettings())
+
+    def begin(self, settings: NodeSettings) -> None:
+        """A new map starts, so latched messages of the last are replaced with empty ones."""
+        self._settings, self.frame = settings, MapFrame(settings.map_frame)
+        self._costmap = LocalCostmap(settings)
+        self._before: tuple[int, np.ndarray] | None = None
+        if self._shown:
+            header, nothing = to_ros.header(self.frame.name, 0), np.zeros((0, 3))
+            self._publish("panoptic_cloud", to_ros.labelled_cloud(nothing, _unlabelled(nothing), header))
+            self._publish("path", Path(header=header))
+            blank = Costmap(np.full((1, 1), UNKNOWN, np.int8), np.zeros(3), settings.costmap_resolution)
+            self._publish("costmap", to_ros.occupancy_grid(blank, header))
+            self._show_instances([], {}, header)
+            self.highlight([])
+
+    def ours(self, message: TFMessage) -> bool:
+        return _fingerprint(message) in self._broadcasts
+
+    def header(self, known: PanopticMap) -> Header:
+        return to_ros.header(self.frame.name, known.trajectory.stamps[-1])
+
+    def show_scan(self, scan: Scan, robot: RobotFrames, known: PanopticMap | None) -> None:
+        if self._topics["labeled_scan"].get_subscription_count():
+            labelled = label_scan(known, scan) if known else _unlabelled(scan.points)
+            points = transform(robot.frame_from_sensor, scan.points) if scan.frame.sensor == "depth" else scan.points
+            header = to_ros.header(robot.sensor, scan.frame.stamp)
+            self._publish("labeled_scan", to_ros.labelled_cloud(points, labelled, header))
+
+    def show_pose(self, scan: Scan, robot: RobotFrames) -> None:
+        stamp, sensor_from_frame = scan.frame.stamp, invert(robot.frame_from_sensor)
+        self._costmap.follow(stamp, robot)
+        if links := self.frame.links(scan, robot):
+            message = TFMessage(transforms=[to_ros.transform(**vars(link)) for link in links])
+            self._broadcasts.append(_fingerprint(message))
+            self._tf.publish(message)
+        pose = scan.world_from_sensor @ sensor_from_frame
+        odometry = Odometry(header=to_ros.header(self.frame.name, stamp), child_frame_id=robot.sensor)
+        odometry.pose = PoseWithCovariance(pose=to_ros.pose(pose))
+        smooth = invert(scan.world_from_odometry) @ pose  # A closed loop moves the pose, but is no motion.
+        if self._before:
+            then, earlier = self._before
+            twist = Motion.between(earlier, smooth, (stamp - then) / SECOND).twist
+            spin = twist[[2, 0, 1], [1, 2, 0]]
+            odometry.twist.twist = Twist(linear=to_ros.vector(twist[:3, 3]), angular=to_ros.vector(spin))
+        self._before = stamp, smooth
+        self._publish("odometry", odometry)
+
+    def show_map(self, known: PanopticMap, latest: Scan | None) -> None:
+        self._shown, header = True, self.header(known)
+        self.show_classes(known.vocabulary)
+        cloud = known.cloud(self._settings.max_points)
+        self._publish("panoptic_cloud", to_ros.labelled_cloud(cloud.points, cloud, header))
+        found = known.instances()
+        colors = {entry.id: to_ros.color(entry.color, 0.3) for entry in known.vocabulary.classes}
+        self._show_instances([to_ros.instance(one) for one in found], colors, header)
+        self._show_path(known, header)
+        if costmap := self._costmap.make(known, found, header.frame_id):
+            in_nav2 = Header(frame_id=self._settings.map_frame, stamp=header.stamp)
+            self._publish("costmap", to_ros.occupancy_grid(costmap, in_nav2))
+        if latest and latest.frame.images and self._topics["render"].get_subscription_count():
+            pixels = known.render(latest.frame.images[0].camera, latest.world_from_cameras[0])
+            self._publish("render", to_ros.image(pixels, header))
+
+    def show_classes(self, vocabulary: Vocabulary) -> None:
+        self._publish("classes", SemanticClassArray(classes=[to_ros.semantic_class(one) for one in vocabulary.classes]))
+
+    def highlight(self, instances: list[Instance]) -> None:
+        self._publish("query_markers", instance_markers(instances, self.frame.name, lambda _: HIGHLIGHT))
+
+    def _show_instances(self, instances: list[Instance], colors: dict[int, Any], header: Header) -> None:
+        self._publish("instances", InstanceArray(header=header, instances=instances))
+        self._publish(
+            "instance_markers", instance_markers(instances, header.frame_id, lambda one: colors[one.class_id])
+        )
+
+    def _show_path(self, known: PanopticMap, header: Header) -> None:
+        stamps, poses = known.trajectory.stamps, known.trajectory.poses
+        picks = np.linspace(0, len(stamps) - 1, min(len(stamps), PATH_POSES)).round().astype(int)
+        steps = [
+            PoseStamped(header=to_ros.header(header.frame_id, stamps[i]), pose=to_ros.pose(poses[i])) for i in picks
+        ]
+        self._publish("path", Path(header=header, poses=steps))
+
+    def _publish(self, name: str, message: Any) -> None:
+        self._topics[name].publish(message)
+
+
+def _unlabelled(points: np.ndarray) -> LabelledCloud:
+    zeros = np.zeros(len(points), np.uint32)
+    return LabelledCloud(points, np.full((len(points), 3), 128, np.uint8), zeros, zeros, zeros)
+
+
+def _fingerprint(message: TFMessage) -> tuple:
+    return tuple((link.child_frame_id, stamp_of(link), link.transform.translation.x) for link in message.transforms)

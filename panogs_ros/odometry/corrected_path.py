@@ -1,0 +1,97 @@
+"""The path as odometry gave it, and as the loops have corrected it."""
+
+from bisect import bisect_left
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from panogs_ros.core.geometry import rigid, yaw_of
+from panogs_ros.core.trajectory import Trajectory
+from panogs_ros.motion import Tracks
+from panogs_ros.odometry.pose_graph import PoseGraph
+
+_STRIDE = 0.25  # ranges between nodes
+
+
+class CorrectedPath:
+    """Its poses count from the world's zero, and the graph's from the map's `origin`. `reach` is the sensor's."""
+
+    def __init__(self, origin: np.ndarray, reach: float) -> None:
+        self.origin = origin
+        self._world_from_map, self._map_from_world = rigid(translation=origin), rigid(translation=-origin)
+        self.graph = PoseGraph(_STRIDE * reach)
+        self.stamps: list[int] = []
+        self.poses: list[np.ndarray] = []  # odometry_from_sensor
+        self._stored = 0  # rows from an earlier run
+
+    @property
+    def correction(self) -> np.ndarray:
+        """world_from_odometry, from now on."""
+        return self._world_from_map @ self.graph.correction @ self._map_from_world
+
+    def restore(self, trajectory: Trajectory, loops: np.ndarray) -> None:
+        """Takes up a stored path, in which the loops are closed already."""
+        graph, tied = self.graph, set(loops.ravel().tolist()) | {len(trajectory.stamps) - 1}
+        self.stamps, self.poses = trajectory.stamps.tolist(), list(trajectory.poses)
+        self._stored = len(self.stamps)
+        for row, pose in enumerate(self._map_from_world @ np.reshape(self.poses, (-1, 4, 4))):
+            if graph.is_due(pose) or row in tied:
+                graph.add(row, pose)
+        for old, new in np.searchsorted(graph.rows, loops).tolist():
+            graph.tie(old, new, graph.placed(new))
+
+    def add(self, stamp: int, odometry_from_sensor: np.ndarray) -> None:
+        self.stamps.append(stamp)
+        self.poses.append(odometry_from_sensor)
+
+    def relocate(self, world_from_odometry: np.ndarray, radius: float) -> dict[int, np.ndarray]:
+        """Takes a localiser's correction at the newest pose. See `PoseGraph.relocate`."""
+        correction = self._map_from_world @ world_from_odometry @ self._world_from_map
+        return self.graph.relocate(correction, self._map_from_world @ self.poses[-1], radius)
+
+    def row(self, stamp: int) -> int:
+        return bisect_left(self.stamps, stamp)
+
+    def advance(self, row: int, always: bool = False) -> bool:
+        """Gives the graph a node at this row if it is far enough from the last, and says whether it did."""
+        graph, pose = self.graph, self._map_from_world @ self.poses[row]
+        if (graph.rows and row <= graph.rows[-1]) or not (always or graph.is_due(pose)):
+            return False
+        resumed = bool(graph.rows) and graph.rows[-1] < self._stored
+        graph.add(row, pose)
+        if resumed and np.linalg.norm(pose[:3, 3] - graph.poses[-2][:3, 3]) > 2 * graph.stride:
+            # The sensor was carried here, and then placed in the stored map.
+            *earlier, here = graph.positions()
+            graph.tie(int(np.linalg.norm(earlier - here, axis=1).argmin()), len(graph) - 1, graph.placed(-1))
+        return True
+
+    def trajectory(self) -> Trajectory:
+        stamps, poses = np.array(self.stamps, np.int64), np.array(self.poses)
+        if self._has_moved:
+            poses = self._corrections(np.arange(len(poses))) @ poses
+            poses[:, :3, :3] = Rotation.from_matrix(poses[:, :3, :3]).as_matrix()
+        return Trajectory(stamps, poses)
+
+    def corrected(self, tracks: Tracks) -> Tracks:
+        """Each sighting moves with its scan."""
+        if not self._has_moved:
+            return tracks
+        return _carried(tracks, self._corrections(np.searchsorted(self.stamps, tracks.stamps)))
+
+    @property
+    def _has_moved(self) -> bool:
+        return any(not np.array_equal(each, np.eye(4)) for each in self.graph.corrections)
+
+    def _corrections(self, rows: np.ndarray) -> np.ndarray:
+        """[R, 4, 4] world_from_odometry. Those of neighbouring nodes differ so little that they may be blended."""
+        nodes = self._world_from_map @ np.array(self.graph.corrections) @ self._map_from_world
+        entries = [np.interp(rows, self.graph.rows, entry) for entry in nodes.reshape(-1, 16).T]
+        return np.column_stack(entries).reshape(-1, 4, 4)
+
+
+def _carried(tracks: Tracks, moves: np.ndarray) -> Tracks:
+    """By a [4, 4] transform for each row."""
+    centres, velocities = (np.einsum("nij,nj->ni", moves[:, :3, :3], v) for v in (tracks.centres, tracks.velocities))
+    yaws, velocities = (tracks.yaws + yaw_of(moves)).astype(np.float32), velocities.astype(np.float32)
+    return replace(tracks, centres=centres + moves[:, :3, 3], velocities=velocities, yaws=yaws)

@@ -1,0 +1,75 @@
+"""Lays what is mapped now over what was mapped before: top views suggest places, and GICP tries each.
+
+A wrong closure bends the whole map, while a missed one costs little. So a place that fits in two ways is no match.
+"""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import small_gicp
+
+from panogs_ros.core.geometry import invert, separation, transform
+from panogs_ros.odometry.bev import APART, BevGrid, guesses
+from panogs_ros.odometry.registration import thin
+
+CELLS = 80  # half the width of a top view
+_TRIES = 5
+_SAMPLES = 3000  # points to judge by
+_CLOSE = 0.6  # cells from the other cloud, within which a point lies on it
+_FEW, _ENOUGH = 250, 4000  # standing points in common: for a rival, and for a match
+_AGREEMENT = 0.65  # the share of those that must lie on the other cloud. A street of the same plan reaches 0.5
+_DOUBT = 0.75  # a rival that agrees so well rules out any match
+_LEAD = 1.5  # a rival must have this many times the match's share of stray points
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    old_from_new: np.ndarray
+    agreement: float
+    support: int  # standing points in common
+    drift: float  # metres by which it moves them, as a root mean square
+
+
+def match(new: np.ndarray, old: np.ndarray, cell: float, window: float) -> Match | None:
+    """Takes two clouds around the sensor, which is at zero, with z up. They may be off by `window` metres."""
+    margin = round(window / cell) + APART
+    now, before = BevGrid.of(thin(new, cell / 2), cell, CELLS), BevGrid.of(thin(old, cell / 2), cell, CELLS + margin)
+    if min(len(now.standing), len(before.standing)) < _ENOUGH:
+        return None
+    source, _ = small_gicp.preprocess_points(now.points, 2 * cell)
+    target, tree = small_gicp.preprocess_points(before.points, cell)
+    tried = []
+    for pose in islice(guesses(now, before), _TRIES):
+        for cells in (3, 1):
+            fit = small_gicp.align(
+                target, source, tree, pose, max_correspondence_distance=cells * cell, max_iterations=8
+            )
+            pose = fit.T_target_source
+        tried.append(_judge(now, before, pose))
+    best = max((one for one in tried if one.support >= _ENOUGH), key=lambda one: one.agreement, default=None)
+    if not best or best.agreement < _AGREEMENT:
+        return None
+    rivals = (one for one in tried if separation(one.old_from_new, best.old_from_new)[0] > APART * cell)
+    doubt = max((one.agreement for one in rivals if one.support >= _FEW), default=0)
+    return best if doubt < min(_DOUBT, 1 - _LEAD * (1 - best.agreement)) else None
+
+
+def _judge(now: BevGrid, before: BevGrid, old_from_new: np.ndarray) -> Match:
+    """Ground fits ground anywhere, so only what stands is judged, and only where both have looked."""
+    (ours, share), (_, other_share) = _lying_on(now, before, old_from_new), _lying_on(before, now, invert(old_from_new))
+    drift = np.sqrt(np.square(transform(old_from_new, ours) - ours).sum() / max(len(ours), 1))
+    return Match(old_from_new, min(share, other_share), len(ours) * _step(now), float(drift))
+
+
+def _lying_on(first: BevGrid, second: BevGrid, second_from_first: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of a sample of the first's standing points, those that lie on the second, and their share."""
+    points = first.standing[:: _step(first)]
+    points = points[second.at(second.covered, transform(second_from_first, points)) > 0]
+    distances, _ = second.tree.query(transform(second_from_first, points), distance_upper_bound=_CLOSE * first.cell)
+    lying = points[np.isfinite(distances)]
+    return lying, len(lying) / max(len(points), 1)
+
+
+def _step(plan: BevGrid) -> int:
+    return len(plan.standing) // _SAMPLES + 1

@@ -1,0 +1,154 @@
+"""Aligns a cloud with a map: KISS-ICP's registration, behind a wide search for when the guess is poor."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from kiss_icp.mapping import VoxelHashMap
+from kiss_icp.registration import Registration
+from kiss_icp.voxelization import voxel_down_sample
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from panogs_ros.core.geometry import invert, rigid, squared_lengths, transform
+from panogs_ros.core.groups import variety
+
+MIN_POINTS = 30  # fewer cannot fix a pose
+ICP_POINTS = 1300  # three times as many fit KITTI no better
+MAX_STEPS, MAX_LEAP = 30, 8  # of ICP; a leap is at most so many times the step before it
+SETTLED = 0.011  # voxels
+LEVER = 14  # voxels; about how far points lie from an axis through the sensor
+PLAN_CELLS, SEARCH_CELLS = 128, 20  # half widths of the top view, and of the search in it
+SEARCH_YAWS = np.radians(sorted(np.arange(-15, 15.1, 1.5), key=abs))
+
+
+def usable(points: np.ndarray) -> np.ndarray:
+    """Which of [N, 3] points are returns. Drivers mark the others with NaN or zeros."""
+    squares = squared_lengths(points)
+    return (squares > 1e-4) & (squares < 1e6)
+
+
+def thin(points: np.ndarray, size: float) -> np.ndarray:
+    return voxel_down_sample(np.ascontiguousarray(points, np.float64), size)
+
+
+def voxel_size(points: np.ndarray) -> float:
+    """Follows how far the scan reaches: about a metre in a street, a decimetre in a room."""
+    return float(np.clip(np.percentile(np.linalg.norm(points, axis=1), 90) / 25, 0.08, 1.0))
+
+
+class LocalMap:
+    """The surroundings of the sensor, as far as 100 voxels."""
+
+    def __init__(self, voxel: float) -> None:
+        self.voxel, self.reach = voxel, 100 * voxel
+        self._voxels = VoxelHashMap(voxel, self.reach, max_points_per_voxel=10)
+        self._icp = Registration(max_num_iterations=1, convergence_criterion=0, max_num_threads=1)
+
+    def add(self, points: np.ndarray, map_from_sensor: np.ndarray) -> None:
+        self._voxels.update(np.ascontiguousarray(points, np.float64), orthonormal(map_from_sensor))
+
+    def points(self) -> np.ndarray:
+        return self._voxels.point_cloud()
+
+    def align(self, points: np.ndarray, guess: np.ndarray, sigma: float) -> np.ndarray:
+        """map_from_sensor, from a guess that is off by about `sigma` metres."""
+        points = thin(points, 1.5 * self.voxel)
+        points = points[np.linspace(0, len(points) - 1, min(len(points), ICP_POINTS)).astype(int)]
+
+        def step(pose: np.ndarray) -> np.ndarray:
+            moved = self._icp.align_points_to_map(points, self._voxels, pose, 3 * sigma, sigma)
+            return moved if np.isfinite(moved).all() else pose
+
+        return _settle(step, orthonormal(guess), self.voxel)
+
+    def search(self, points: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """Like `align`, from 5 voxels and 15 degrees off."""
+        pose = match_top_views(points, self.points(), guess, self.voxel)
+        return self.align(points, self.align(points, pose, self.voxel / 2), self.voxel / 8)
+
+
+def match_top_views(points: np.ndarray, cloud: np.ndarray, guess: np.ndarray, voxel: float) -> np.ndarray:
+    """A rough map_from_sensor for a scan's [N, 3] points in a map's [M, 3] cloud, from 5 voxels and 15 degrees off.
+
+    Only what stands upright is matched, since the rings that a LiDAR draws on the ground move along with it.
+    """
+    cell = voxel / 4
+    known = _plan(transform(invert(guess), cloud), cell, PLAN_CELLS + SEARCH_CELLS)
+    known = cv2.GaussianBlur(known, (0, 0), 1)
+    turns = Rotation.from_rotvec(np.outer(SEARCH_YAWS, (0, 0, 1))).as_matrix()
+    plans = (_plan(points @ turn.T, cell, PLAN_CELLS) for turn in turns)
+    scores = np.stack([cv2.matchTemplate(known, plan, cv2.TM_CCORR_NORMED) for plan in plans])  # [yaw, x, y]
+    # Among equal matches, as along a corridor, the nearest to the guess wins.
+    shifts = np.indices(scores.shape[1:]) - SEARCH_CELLS
+    yaw, x, y = np.unravel_index(np.argmax(scores - 1e-3 * np.hypot(*shifts)), scores.shape)
+    return guess @ rigid(turns[yaw], np.append(shifts[:, x, y] * cell, 0))
+
+
+def _settle(step: Callable[[np.ndarray], np.ndarray], pose: np.ndarray, voxel: float) -> np.ndarray:
+    """The pose that ICP's `step` leaves alone. ICP creeps there, and Anderson's extrapolation saves 3 steps in 4."""
+    weights = np.array([LEVER, LEVER, LEVER, 1 / voxel])  # take a change of pose to the voxels that points move
+    past: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=3)
+    for _ in range(MAX_STEPS):
+        result = step(pose)
+        change = ((result - pose) * weights).ravel()
+        size, leap = np.linalg.norm(change), result - pose
+        if past and size >= np.linalg.norm(past[-1][1]):
+            past.clear()
+        past.append((result, change))
+        if len(past) > 1:
+            results, changes = (np.diff(each, axis=0) for each in zip(*past, strict=True))
+            leap = -np.tensordot(np.linalg.lstsq(changes.T, change, rcond=0.01)[0], results, 1)
+        reach = np.linalg.norm(leap * weights)
+        pose = orthonormal(result + leap * min(1, MAX_LEAP * size / max(reach, 1e-12)))
+        if (size + reach if len(past) > 1 else MAX_LEAP * size) < SETTLED:
+            break
+    return pose
+
+
+def orthonormal(pose: np.ndarray) -> np.ndarray:
+    """The pose with the nearest true rotation. KISS-ICP aborts the process on one that is off by rounding."""
+    left, _, right = np.linalg.svd(pose[:3, :3])
+    return rigid(left @ right, pose[:3, 3])
+
+
+def _plan(points: np.ndarray, cell: float, half: int) -> np.ndarray:
+    """A [2 half, 2 half] top view: how tall the structure in each cell is, with flat ground at zero."""
+    x, y, z = (np.floor(points / (cell, cell, 2 * cell)).astype(np.int64) + half).T
+    side = 2 * half
+    inside = (np.minimum(np.minimum(x, y), z) >= 0) & (np.maximum(np.maximum(x, y), z) < side)
+    layers = variety((x * side + y)[inside], z[inside], side**2)
+    return np.clip(layers - 1, 0, 2).astype(np.float32).reshape(side, side)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    world_from_sensor: np.ndarray  # [4, 4]
+    overlap: float  # the share of the scan's upright structure that lies on the cloud
+
+    @property
+    def fits(self) -> bool:
+        return self.overlap > 0.5
+
+
+def refine_pose(points: np.ndarray, cloud: np.ndarray, rough: np.ndarray) -> Fit:
+    """Places a scan's [N, 3] points in a world [M, 3] cloud, from a world_from_sensor 1 m and 10 degrees off."""
+    points = points[usable(points)]
+    if len(points) < MIN_POINTS:
+        return Fit(rough, 0.0)
+    local = LocalMap(max(voxel_size(points), 0.25))
+    cloud = transform(invert(rough), cloud)
+    cloud = cloud[np.linalg.norm(cloud, axis=1) < local.reach]
+    if len(cloud) < MIN_POINTS:
+        return Fit(rough, 0.0)
+    points, cloud = thin(points, local.voxel / 4), thin(cloud, local.voxel / 4)
+    local.add(cloud, np.eye(4))
+    rough_from_sensor = local.search(points, np.eye(4))
+    # Ground fits ground anywhere, so it is left out of the verdict.
+    cell = local.voxel / 2
+    x, y = np.clip(np.floor(points[:, :2] / cell).astype(int) + PLAN_CELLS, 0, 2 * PLAN_CELLS - 1).T
+    upright = points[_plan(points, cell, PLAN_CELLS)[x, y] > 0]
+    distances, _ = cKDTree(cloud).query(transform(rough_from_sensor, upright), distance_upper_bound=local.voxel / 3)
+    return Fit(rough @ rough_from_sensor, float(np.isfinite(distances).sum() / max(len(upright), MIN_POINTS)))

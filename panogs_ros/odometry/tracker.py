@@ -1,0 +1,151 @@
+"""Odometry from the scans themselves: KISS-ICP's loop, with a motion model that knows the time.
+
+A depth camera is first placed by its pictures.
+"""
+
+import numpy as np
+
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import rigid, separation
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.core.trajectory import STILL, Motion
+from panogs_ros.odometry.landmarks import Landmarks, find_keypoints
+from panogs_ros.odometry.local_maps import DepthSurroundings, LidarSurroundings, voxels_apart
+from panogs_ros.odometry.plane_map import AMPLE_SUPPORT, Alignment
+
+MAX_COAST = 2.0  # seconds; over a longer gap the last velocity says little
+_SLIPPED = 0.5  # a scan with less than this share of the last one's support has probably slipped
+_FAR_MOVE, _MAX_ROUNDS = 0.3, 4  # voxels by which ICP must move a scan to be run again, and how often it may run
+_MAX_BLIND = 8  # scans in a row whose motion may be guessed before the path counts as spoiled
+
+
+class Tracker:
+    """Follows a sensor from its first scan, which is at the identity and has z roughly up.
+
+    Sweeps are registered at their middle, where an error in the velocity does not shift the pose.
+
+    Attributes:
+        motion: The velocity at the last scan.
+        constrained: Whether the last scan fixed all six directions of motion. The others kept their velocity.
+        information: The [6, 6] inverse covariance of the last pose against the scans before it. It is over a shift in
+            metres and then a turn about the sensor in radians, in the first scan's axes, and is 0 in a free direction.
+    """
+
+    def __init__(self, frame: Frame, points: np.ndarray, times: np.ndarray | None, stats: RunStats) -> None:
+        self.motion, self.constrained, self.information = STILL, True, np.zeros((6, 6))
+        self._stats, self._landmarks = stats, Landmarks()
+        if keypoints := find_keypoints(frame, points):
+            self._landmarks.add(keypoints, np.eye(4), placed=False)
+        self._map = (LidarSurroundings if frame.sensor == "lidar" else DepthSurroundings)(points, np.eye(4))
+        self._last = points, times
+        self._first_stamp, self._stamp, self._middle = frame.stamp, frame.stamp, _middle(times)
+        self._pose, self._interval = np.eye(4), 0.0
+        self._overlap, self._support, self._speed_in_doubt = 1.0, 0, True
+        self._blind_scans = 0
+
+    def track(self, frame: Frame, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+        """first_from_sensor at the frame's stamp, from [N, 3] of its points, measured `times` seconds after it."""
+        stamp, middle, keypoints = frame.stamp, _middle(times), find_keypoints(frame, points)
+        elapsed = (stamp - self._stamp) / 1e9
+        interval = max(elapsed + middle - self._middle, elapsed / 2)
+        self._map.resize(points, self._pose[:3, 3])
+        seen = self._landmarks.place(keypoints) if keypoints else None
+        if self._speed_in_doubt and seen is None:
+            self._find_speed(points, interval)
+        alignment = self._align(points, times, interval, seen)
+        pose = alignment.map_from_sensor
+        self.motion = Motion.between(self._pose, pose, interval)
+        if self._map.needs(alignment):
+            self._map.add(_deskew(self.motion, points, times), pose)
+        if keypoints:
+            self._landmarks.add(keypoints, pose, placed=seen is not None)
+        self._judge(frame, alignment)
+        self._last, self._pose, self._stamp, self._middle, self._interval = (
+            (points, times),
+            pose,
+            stamp,
+            middle,
+            interval,
+        )
+        return pose @ self.motion.over(-middle)
+
+    def _align(
+        self, points: np.ndarray, times: np.ndarray | None, interval: float, seen: np.ndarray | None
+    ) -> Alignment:
+        """Starts from the pose that the pictures show, if they were `seen`, and else from a steady velocity."""
+        deskewed, coast, found = _deskew(self.motion, points, times), min(interval, MAX_COAST), []
+        if seen is not None and isinstance(self._map, DepthSurroundings):
+            return self._map.refine(deskewed, seen)
+        guess = self._pose @ self.motion.over(coast)
+        if interval <= 2.5 * self._interval:
+            found.append(self._settle(points, times, interval, guess, deskewed))
+            if self._support < AMPLE_SUPPORT or found[0].support > _SLIPPED * self._support:
+                return found[0]
+        # After a gap or a jolt, the sensor may have kept turning, or have straightened out.
+        straight = self._pose @ rigid(translation=self.motion.twist[:3, 3] * coast)
+        for start in (guess, straight):
+            rough = self._map.search(deskewed, start)
+            found.append(rough if times is None else self._settle(points, times, interval, rough.map_from_sensor))
+        return max(found, key=lambda alignment: alignment.support)
+
+    def _settle(
+        self,
+        points: np.ndarray,
+        times: np.ndarray | None,
+        interval: float,
+        pose: np.ndarray,
+        deskewed: np.ndarray | None = None,
+    ) -> Alignment:
+        """Aligns a sweep, and does so again while that moves it far, since ICP then stops short of the end."""
+        lags = None if times is None else (times - _middle(times)) / interval
+        for _ in range(_MAX_ROUNDS):
+            if deskewed is None:
+                deskewed = _deskew(Motion.between(self._pose, pose, interval), points, times)
+            alignment = self._map.align(deskewed, pose, lags)
+            if (
+                isinstance(self._map, DepthSurroundings)
+                or voxels_apart(pose, alignment.map_from_sensor, self._map.voxel) < _FAR_MOVE
+            ):
+                break
+            pose, deskewed = alignment.map_from_sensor, None
+        return alignment
+
+    def _find_speed(self, points: np.ndarray, interval: float) -> None:
+        """Measures the velocity with no guess, from this sweep and the last, which are skewed alike.
+
+        If it is not the one that was assumed, the map was built wrongly, and starts again from the last sweep.
+        """
+        voxel, starting = self._map.voxel, self._stamp == self._first_stamp
+        found = type(self._map)(self._last[0], np.eye(4), voxel).search(points, np.eye(4))
+        surprise = separation(found.map_from_sensor, self.motion.over(interval))[0]
+        if starting or (found.constrained and surprise > voxel / 4):
+            self.motion, self._interval = Motion.between(np.eye(4), found.map_from_sensor, interval), interval
+            if starting:
+                self._pose = self.motion.over(self._middle)
+            self._map = type(self._map)(_deskew(self.motion, *self._last), self._pose, voxel)
+
+    def _judge(self, frame: Frame, alignment: Alignment) -> None:
+        """Notes how well a scan was placed, and names a stretch where the motion could not be measured."""
+        self.constrained = alignment.constrained
+        self.information = alignment.information
+        # When a LiDAR's view opens at once, the little that it saw before may have given a wrong velocity.
+        self._speed_in_doubt = alignment.overlap < self._overlap / 2
+        self._overlap, self._support = alignment.overlap, alignment.support
+        # One scan that seems fixed by chance does not end a blind stretch.
+        self._blind_scans = int(np.clip(self._blind_scans + (-1 if self.constrained else 1), 0, _MAX_BLIND))
+        if self._blind_scans == _MAX_BLIND and "odometry" not in self._stats.faults:
+            self._stats.fault(
+                "odometry",
+                f"About {(frame.stamp - self._first_stamp) / 1e9:.0f} s after the first scan, the scans have too "
+                "little shape to show how the sensor moves, as in a smooth tunnel or an open field. The path there "
+                "is a guess. Give the robot's own poses, such as its wheel odometry, in TF or with `input.poses`.",
+            )
+
+
+def _deskew(motion: Motion, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """Moves a sweep's points to where the sensor was at its middle."""
+    return motion.deskew(points, None if times is None else times - np.float32(_middle(times)))
+
+
+def _middle(times: np.ndarray | None) -> float:
+    return 0.0 if times is None else float(times.min() + times.max()) / 2

@@ -1,1 +1,0 @@
-"""Checkpoints of a run over a recording, and going on from them."""

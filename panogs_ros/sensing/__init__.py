@@ -1,1 +1,0 @@
-"""From raw sensor messages to posed scans and images."""

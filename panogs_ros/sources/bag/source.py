@@ -1,0 +1,72 @@
+"""Bags, pcaps and plain folders as a source of frames."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from panogs_ros.config.input import InputSettings
+from panogs_ros.core.frame import Frame
+from panogs_ros.errors import InputError
+from panogs_ros.ingest.calibration_files import CameraCalibration
+from panogs_ros.sources.bag.clocks import SHARED, settle_clocks
+from panogs_ros.sources.bag.plain_folder import with_own_files
+from panogs_ros.sources.bag.playback import Playback
+from panogs_ros.sources.bag.recording import Recording
+from panogs_ros.sources.bag.survey import Survey
+from panogs_ros.sources.source import Source
+
+
+class BagSource(Source):
+    """`calibrations` win over the bags, and the files in `settings` over both."""
+
+    def __init__(
+        self, paths: Sequence[Path], settings: InputSettings, calibrations: Sequence[CameraCalibration] = ()
+    ) -> None:
+        recording = Recording(paths, settings.rate)
+        settings = with_own_files(settings, [folder.path for folder in recording.folders])
+        self.survey = Survey(recording, settings, calibrations)
+        self.topics, self.stats = self.survey.topics, self.survey.stats
+        self.stats.chosen["input"] = ", ".join(map(str, paths))
+        self._playback: Playback | None = None
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        """The nanoseconds by which the clock of each camera in use is ahead."""
+        return dict(self.prepare().offsets)
+
+    def prepare(self) -> Playback:
+        """The slow part of opening, which `inspect` leaves out: finds the clocks and checks the mounts, once."""
+        if self._playback is None:
+            self._refuse()
+            clocks = settle_clocks(self.survey)
+            self._refuse()
+            playback = Playback(self.survey, {camera: clock.offset for camera, clock in clocks.items()})
+            if self.survey.settings.check_calibration:
+                self.survey.check_mounts(playback.samples())
+                self._refuse()
+            for fault in self.survey.faults.values():
+                self.stats.notice(f"A camera is left out. {fault}")
+            self.stats.chosen["cameras"] = ", ".join(clocks)
+            self.stats.chosen |= {f"clock of {name}": str(clock) for name, clock in clocks.items() if clock != SHARED}
+            self._playback = playback
+        return self._playback
+
+    def samples(self) -> list[Frame]:
+        return [] if self.survey.obstacles() else Playback(self.survey, {}).samples()
+
+    def __len__(self) -> int:
+        clouds = self.survey.recording.counts[self.topics.scans]
+        return -(-clouds // (self.survey.clouds_per_scan * self.survey.settings.stride))
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.stats.counts, self.stats.dropped = Counter(), Counter()
+        files = self.survey.recording.streams.get(self.topics.scans)
+        names = dict(zip(files.stamps, files.files, strict=True)) if files else {}
+        for frame in self.prepare().frames(self.stats, self.survey.settings.stride):
+            yield replace(frame, name=names[frame.stamp].stem) if frame.stamp in names else frame
+        self.survey.report_damage()
+
+    def _refuse(self) -> None:
+        if obstacles := self.survey.obstacles():
+            raise InputError(obstacles[0])

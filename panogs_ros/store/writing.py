@@ -1,0 +1,128 @@
+"""Writes a map into its folder, so that a whole one is there whenever the writer stops.
+
+Each record is written once. Replacing the index, which is one rename, is the only step that changes what the folder
+holds; the files that it no longer lists are removed afterwards.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from panogs_ros.map.map_data import MapData
+from panogs_ros.map.submap import Submap
+from panogs_ros.panoptic.classifier import Predictions
+from panogs_ros.store.folder import INDEX, NEXT_INDEX, RECORD, flush, holds_map, peek_json, staged, writing
+from panogs_ros.store.layout import State, file_name, index_bytes
+from panogs_ros.store.output_folder import clear_derived
+from panogs_ros.store.record_file import RecordFile, pack
+from panogs_ros.store.records import Record, backed, file_of, flatten
+
+PERIOD = 60.0  # seconds between checkpoints, while no submap is finished
+_IDLE = 25  # times as long as the last one took, if that is longer
+
+
+class MapWriter:
+    """A map that is in `output` already stays as it is until `save`, unless it is this one's `own` earlier state."""
+
+    def __init__(self, output: Path, own: bool = False) -> None:
+        self._output, self._folder = output, output / "map"
+        self._checkpoints = self._folder / (NEXT_INDEX if holds_map(output) and not own else INDEX)
+        self._written: set[str] = set()  # digests
+        self.has_new_submap, self._due = False, time.monotonic() + PERIOD
+
+    @property
+    def is_due(self) -> bool:
+        """For a checkpoint."""
+        return self.has_new_submap or time.monotonic() >= self._due
+
+    def offload(self, record: Record) -> Record:
+        """Gives the same record, backed by its file in the folder, so that the system may drop it from memory."""
+        digest = self._put(record)
+        self.has_new_submap |= isinstance(record, Submap)
+        return backed(record, RecordFile(self._path(record, digest), digest))
+
+    def checkpoint(self, contents: MapData, work: Any = None, began: float | None = None) -> None:
+        """Stores a map in the making, and a record of the `work` that its run needs to go on.
+
+        `began` is the monotonic time at which the caller started to gather them.
+        """
+        began = began or time.monotonic()
+        self._commit(self._checkpoints, self._write_records(replace(contents, finished=False), (), work))
+        self._sweep()
+        self.has_new_submap, self._due = False, time.monotonic() + max(PERIOD, _IDLE * (time.monotonic() - began))
+
+    def save(self, contents: MapData, predictions: Sequence[Predictions]) -> None:
+        """Replaces the folder's map, and removes what was made from that."""
+        index = self._write_records(contents, predictions, None)
+        format1 = self._format1_files()
+        clear_derived(self._output)
+        self._commit(self._folder / INDEX, index)
+        (self._folder / NEXT_INDEX).unlink(missing_ok=True)
+        for path in format1:
+            path.unlink(missing_ok=True)
+        self._sweep()
+
+    def abandon(self) -> None:
+        """Removes the checkpoints of a run that has come to nothing."""
+        self._checkpoints.unlink(missing_ok=True)
+        self._sweep()
+        with suppress(OSError):
+            self._folder.rmdir()
+
+    def _write_records(self, contents: MapData, predictions: Sequence[Predictions], work: Any) -> bytes:
+        """Gives the index that lists them."""
+        poses = np.array([submap.pose for submap in contents.submaps])
+        state = State(contents.trajectory, contents.dynamic_objects, contents.loops, poses, tuple(predictions))
+        records: dict[str, Sequence[Any]] = {"submap": contents.submaps, "album": contents.images, "state": [state]}
+        records["work"] = [work] if work else []
+        files = {kind: list(map(self._put, some)) for kind, some in records.items()}
+        about = {
+            "facts": asdict(contents.metadata),
+            "vocabulary": contents.vocabulary.model_dump(),
+            "run": contents.run,
+        }
+        return index_bytes({"finished": contents.finished, "files": files, **about})
+
+    def _put(self, record: Any) -> str:
+        """Gives its digest."""
+        if (file := file_of(record)) and file.digest:
+            path = self._path(record, file.digest)
+            if file.pages.are_of(path) or (file.digest in self._written and path.exists()):
+                return file.digest
+        digest, data = pack(flatten(record))
+        with writing(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        with staged(self._path(record, digest)) as path:
+            path.write_bytes(data)
+        self._written.add(digest)
+        return digest
+
+    def _path(self, record: Any, digest: str) -> Path:
+        return self._folder / file_name(type(record).__name__.lower(), digest)
+
+    def _commit(self, target: Path, index: bytes) -> None:
+        with staged(target) as path:
+            path.write_bytes(index)
+            flush(self._folder)
+        flush(self._folder)
+
+    def _format1_files(self) -> list[Path]:
+        """The files of the folder's map, if that has format 1. They have plain names, which its index counts."""
+        index = peek_json(self._folder / INDEX)
+        if not isinstance(index, dict) or index.get("format") != 1:
+            return []
+        numbered = (f"{kind}-{number}" for kind in ("submap", "photo") for number in range(index.get(f"{kind}s", 0)))
+        return [self._folder / f"{name}.safetensors" for name in ("trajectory", "movers", *numbered)]
+
+    def _sweep(self) -> None:
+        """Removes the records that no index lists. It looks for digests as words, which works for any format."""
+        indexes = (self._folder / name for name in (INDEX, NEXT_INDEX))
+        words = {word for path in indexes if path.exists() for word in path.read_text(errors="replace").split('"')}
+        for path in list(self._folder.glob("*.safetensors")):
+            if RECORD.fullmatch(path.name) and not path.is_symlink() and path.stem.rpartition("-")[2] not in words:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,96 @@
+"""What the viewer draws in 3D. Everything is placed from the map's origin."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import viser
+from scipy.spatial.transform import Rotation
+from scipy.special import expit
+
+from panogs_ros.map.results import Instance
+from panogs_ros.panoptic.boxes import corners
+from panogs_ros.splatting.gaussians import Gaussians
+from panogs_ros.viewer.layers import Layer, at_anchors
+from panogs_ros.viewer.portraits import box_of
+from panogs_ros.viewer.sample import Patch
+
+_EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]  # between a box's corners
+_PATH = 20_000  # poses
+_PATH_COLOUR = 255, 70, 70
+_SUN = np.array([0.36, 0.48, 0.8])
+
+
+class SceneView:
+    def __init__(self, scene: viser.SceneApi) -> None:
+        self._scene = scene
+        self._nodes: dict[str, list[Any]] = {}
+
+    def points(self, patches: Sequence[Patch], layer: Layer, lit: bool) -> None:
+        """Flat colours show no shape unless they are `lit`."""
+        nodes = []
+        for number, patch in enumerate(patches):
+            colours = layer.colours(patch.submap, patch.anchors)
+            colours = (colours * _light(patch)).astype(np.uint8) if lit else colours
+            nodes.append(
+                self._scene.add_point_cloud(
+                    f"/map{number}",
+                    patch.points,
+                    colours,
+                    point_size=patch.size,
+                    point_shape="circle",
+                    precision="float32",
+                )
+            )
+        self._replace("map", nodes)
+
+    def splats(self, patches: Sequence[Patch]) -> None:
+        """The Gaussians at the patches' anchors, grown to fill the gaps of thinning."""
+        parts = []
+        for patch in patches:
+            gaussians = patch.submap.placed_gaussians()
+            parts.append(gaussians.take(np.isin(gaussians.anchors, patch.anchors)))
+            parts[-1].log_scales[:] += np.log(patch.growth)
+        shown = Gaussians.concatenate(parts)
+        axes = _rotations(shown.quats) * np.exp(shown.log_scales)[:, None]
+        looks = shown.colors.clip(0, 1), expit(shown.opacity_logits)[:, None]
+        self._replace(
+            "map", [self._scene.add_gaussian_splats("/splats", shown.means, axes @ axes.transpose(0, 2, 1), *looks)]
+        )
+
+    def path(self, places: np.ndarray) -> None:
+        places = np.r_[places[:: len(places) // _PATH + 1], places[-1:]] if len(places) else places
+        self._lines("path", np.stack([places[:-1], places[1:]], 1), np.array(_PATH_COLOUR, np.uint8), 3)
+
+    def boxes(
+        self, name: str, instances: Sequence[Instance], origin: np.ndarray, colours: np.ndarray, width: float
+    ) -> None:
+        """`colours` is [N, 3], or [3] for all."""
+        edges = (corners(np.reshape([box_of(one) for one in instances], (-1, 7))) - origin)[:, _EDGES]
+        each = np.broadcast_to(colours.reshape(-1, 1, 1, 3), edges.shape)
+        self._lines(name, edges.reshape(-1, 2, 3), each.reshape(-1, 2, 3), width)
+
+    def _lines(self, name: str, ends: np.ndarray, colours: np.ndarray, width: float) -> None:
+        add = self._scene.add_line_segments
+        self._replace(
+            name, [add(f"/{name}", ends, colours, thickness=width, thickness_units="screen")] if len(ends) else []
+        )
+
+    def _replace(self, group: str, nodes: list[Any]) -> None:
+        """A node takes the place of one of its name, without a flicker. The group's others go."""
+        names = {node.name for node in nodes}
+        for node in self._nodes.get(group, []):
+            if node.name not in names:
+                node.remove()
+        self._nodes[group] = nodes
+
+
+def _rotations(quats: np.ndarray) -> np.ndarray:
+    return Rotation.from_quat(np.roll(quats, -1, axis=1)).as_matrix()
+
+
+def _light(patch: Patch) -> np.ndarray:
+    """[N, 1] by the normal of a Gaussian at each anchor."""
+    quats = at_anchors(patch.submap, patch.anchors, patch.submap.gaussians.quats, (1, 0, 0, 0))
+    normals = _rotations(quats)[:, :, 2]
+    return np.minimum(0.55 + 0.56 * abs(normals @ _SUN), 1)[:, None]

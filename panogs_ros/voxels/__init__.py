@@ -1,0 +1,1 @@
+"""The map's geometry: anchors, their voxel index, neighbours, visibility and the ground."""

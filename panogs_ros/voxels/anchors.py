@@ -1,0 +1,123 @@
+"""Anchors: one surface point for each occupied voxel. Gaussians start at them, and labels live on them."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from panogs_ros.core.groups import pick
+from panogs_ros.core.vectors import row_of, serial, squared_distance
+from panogs_ros.voxels.index import VoxelIndex
+from panogs_ros.voxels.neighbours import LEVELS, Surface, describe
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    points: np.ndarray  # [N, 3] float32, the mean of the voxel's returns
+    # [N, 3] float32, the nearest place from which the sensor saw it
+    sensor_origins: np.ndarray = field(metadata={"stored_as": "eyes"})
+    hits: np.ndarray  # [N] int32
+    stamps: np.ndarray  # [N] int64, when it was last hit
+
+    @classmethod
+    def blank(cls, count: int) -> "Anchors":
+        points, sensor_origins = np.zeros((2, count, 3), np.float32)
+        return cls(points, sensor_origins, np.zeros(count, np.int32), np.zeros(count, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def take(self, index: np.ndarray | slice) -> "Anchors":
+        """A slice gives a view."""
+        if isinstance(index, slice):
+            return Anchors(*(column[index] for column in vars(self).values()))
+        return Anchors(*pick(vars(self).values(), index))
+
+    def joined(self, other: "Anchors") -> "Anchors":
+        return Anchors(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+class AnchorGrid:
+    """The anchors of the active map, under a pyramid of coarser voxels that finds neighbours where data is sparse."""
+
+    def __init__(self, voxel: float) -> None:
+        self.voxel = voxel
+        self._levels = [VoxelIndex(voxel * 2**level) for level in range(LEVELS)]
+        self._store = Anchors.blank(0)
+        self._members = np.zeros((LEVELS, 0), np.int32)  # an anchor of each cell of each level
+
+    def __len__(self) -> int:
+        return self._levels[0].count
+
+    @property
+    def anchors(self) -> Anchors:
+        """A view that later scans write into."""
+        return self._store.take(slice(len(self)))
+
+    def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> np.ndarray:
+        """Adds a scan's finite points, and returns the anchor of each."""
+        sensor_origins = np.broadcast_to(sensor_origin.astype(np.float32), points.shape)
+        hits, stamps = (np.broadcast_to(each, len(points)) for each in (np.int32(1), np.int64(stamp)))
+        return self._take_in(Anchors(np.ascontiguousarray(points, np.float32), sensor_origins, hits, stamps))
+
+    def merge(self, new: Anchors) -> np.ndarray:
+        return self._take_in(deepcopy(new))  # Each mix of read-only arrays would be compiled for in mid-run.
+
+    def _take_in(self, new: Anchors) -> np.ndarray:
+        before = len(self)
+        numbers = self._levels[0].insert(new.points)
+        if len(self) > len(self._store):
+            self._store = self._store.joined(Anchors.blank(len(self)))
+            self._members = np.pad(self._members, ((0, 0), (0, len(self))))
+        _accumulate(numbers, *vars(new).values(), *vars(self._store).values())
+        fresh = np.arange(before, len(self), dtype=np.int32)
+        self._members[0, fresh] = fresh
+        for level, members in zip(self._levels[1:], self._members[1:], strict=True):
+            members[level.insert(self._store.points[before : len(self)])] = fresh
+        return numbers
+
+    def around(self, which: np.ndarray) -> np.ndarray:
+        """The numbers of these anchors, of their neighbours, and of the neighbours of those."""
+        near = np.zeros(len(self) + 1, bool)  # The last stands for no neighbour.
+        near[which] = True
+        for _ in range(2):
+            near[self.surface(np.flatnonzero(near[:-1])).neighbours] = True
+        return np.flatnonzero(near[:-1])
+
+    def surface(self, which: np.ndarray | None = None) -> Surface:
+        """Normals, spacings and neighbours of the anchors with these numbers, or of all."""
+        which = np.arange(len(self)) if which is None else which
+        columns = self._store.points, self._store.sensor_origins, self._store.hits
+        return describe(which.astype(np.int64), *columns, [level.cells for level in self._levels], self._members)
+
+
+@serial
+def _accumulate(
+    numbers: np.ndarray,
+    new_points: np.ndarray,
+    new_eyes: np.ndarray,
+    new_hits: np.ndarray,
+    new_stamps: np.ndarray,
+    points: np.ndarray,
+    sensor_origins: np.ndarray,
+    hits: np.ndarray,
+    stamps: np.ndarray,
+) -> None:
+    """A beam's next return mostly lies in the same voxel, so each run of them is summed first."""
+    weight, x, y, z = 0, 0.0, 0.0, 0.0
+    for i in range(len(numbers)):
+        anchor, point, count = np.uint32(numbers[i]), row_of(new_points, i), new_hits[i]
+        weight, x, y, z = weight + count, x + count * point[0], y + count * point[1], z + count * point[2]
+        stamps[anchor] = max(stamps[anchor], new_stamps[i])
+        if i + 1 < len(numbers) and numbers[i + 1] == numbers[i]:
+            continue
+        before, sensor_origin = np.int64(hits[anchor]), row_of(new_eyes, i)
+        if before == 0 or squared_distance(point, sensor_origin) < squared_distance(
+            point, row_of(sensor_origins, anchor)
+        ):
+            sensor_origins[anchor, 0], sensor_origins[anchor, 1], sensor_origins[anchor, 2] = sensor_origin
+        hits[anchor], share = before + weight, 1 / (before + weight)
+        points[anchor, 0] = (before * points[anchor, 0] + x) * share
+        points[anchor, 1] = (before * points[anchor, 1] + y) * share
+        points[anchor, 2] = (before * points[anchor, 2] + z) * share
+        weight, x, y, z = 0, 0.0, 0.0, 0.0

@@ -1,0 +1,118 @@
+"""The local shape of the surface at each anchor, from the finest voxels that show it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import prange
+
+from panogs_ros.core.geometry import squared_lengths
+from panogs_ros.core.vectors import cross, dot, inlined, minus, parallel, row_of
+from panogs_ros.voxels.index import SCRATCH, Cells, around
+
+LEVELS = 4
+NEIGHBOURS = 8
+_GAP_PER_METRE = 0.04  # the widest gap to bridge: a little over the 2 degrees between a 16-beam LiDAR's rings
+_BLOCK = 1024
+_NOBODY = np.int64(2**63 - 1)  # as a key of `_keep_nearest`; its low half is -1
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    normals: np.ndarray  # [N, 3] unit, towards the sensor
+    spacings: np.ndarray  # [N] metres between anchors
+    shaped: np.ndarray  # [N] bool; false where the neighbours lie on a line, so that the normal just faces the sensor
+    neighbours: np.ndarray  # [N, NEIGHBOURS] int32, the nearest anchors; -1 where there are fewer
+
+    def among(self, which: np.ndarray, count: int) -> "Surface":
+        """For a surface whose rows are the anchors `which` of `count`: neighbours as rows, and without the rest."""
+        rows = np.full(count + 1, -1, np.int32)
+        rows[which] = np.arange(len(which))
+        return replace(self, neighbours=rows[self.neighbours])
+
+
+def describe(
+    which: np.ndarray,
+    points: np.ndarray,
+    sensor_origins: np.ndarray,
+    hits: np.ndarray,
+    levels: list[Cells],
+    members: np.ndarray,
+) -> Surface:
+    """Of the anchors `which`. `members` names an anchor in each cell of each level."""
+    rays, voxel = sensor_origins.take(which, 0) - points.take(which, 0), levels[0].size
+    reaches = np.maximum(np.sqrt(squared_lengths(rays)), 1e-6)
+    normals, spacings = rays / reaches[:, None], np.full(len(which), voxel, np.float32)
+    shaped, nearest = np.zeros(len(which), bool), np.full((len(which), NEIGHBOURS), _NOBODY)
+    rows = np.arange(len(which))
+    for level, cells in enumerate(levels):
+        if level > 1:
+            rows = rows[cells.size <= 2 * _GAP_PER_METRE * reaches[rows]]
+        _look_around(rows, which, points, hits, *cells, members[level], normals, shaped, nearest)
+        found = shaped[rows]
+        spacings[rows[found]], rows = voxel * 1.5**level, rows[~found]
+    return Surface(normals, spacings, shaped, nearest.astype(np.int32))
+
+
+@parallel
+def _look_around(
+    rows: np.ndarray, which: np.ndarray, points: np.ndarray, hits: np.ndarray,
+    table: np.ndarray, blocks: np.ndarray, size: float, members: np.ndarray,
+    normals: np.ndarray, shaped: np.ndarray, nearest: np.ndarray,
+) -> None:  # fmt: skip
+    """On one level. Where the cells around span a surface, its normal replaces the one that faces the sensor."""
+    for block in prange((len(rows) + _BLOCK - 1) // _BLOCK):
+        scratch = np.empty(SCRATCH, np.int32)
+        for i in range(block * _BLOCK, min(len(rows), (block + 1) * _BLOCK)):
+            row = np.uint64(rows[i])
+            anchor = np.uint32(which[row])
+            point = row_of(points, anchor)
+            count = around(table, blocks, size, point, scratch)
+            w = x = y = z = xx = xy = xz = yy = yz = zz = np.float32(0)
+            for n in range(count):
+                other = np.uint32(members[np.uint32(scratch[n])])
+                (a, b, c), weight = minus(row_of(points, other), point), np.sqrt(np.float32(hits[other]))
+                w, x, y, z = w + weight, x + weight * a, y + weight * b, z + weight * c
+                xx, xy, xz = xx + weight * a * a, xy + weight * a * b, xz + weight * a * c
+                yy, yz, zz = yy + weight * b * b, yz + weight * b * c, zz + weight * c * c
+                if other != anchor:
+                    _keep_nearest(nearest, row, other, a * a + b * b + c * c)
+            if count < 5:
+                continue
+            middle, axis = _flattest_axis(np.float64(w), (x, y, z), (xx, xy, xz, yy, yz, zz))
+            if middle > 0.06 * size * size:
+                sign, shaped[row] = 1.0 if dot(axis, row_of(normals, row)) > 0 else -1.0, True
+                normals[row, 0], normals[row, 1], normals[row, 2] = sign * axis[0], sign * axis[1], sign * axis[2]
+
+
+@inlined
+def _keep_nearest(nearest: np.ndarray, row: int, other: int, distance: float) -> None:
+    """A row holds keys in order, each a distance's bits above an anchor's number. So this needs no branch."""
+    key, known = np.int64(np.float32(distance).view(np.int32)) << 32 | np.int64(other), False
+    for i in range(NEIGHBOURS):
+        known |= nearest[row, i] == key
+    key = _NOBODY if known else key
+    for i in range(NEIGHBOURS):
+        nearest[row, i], key = min(nearest[row, i], key), max(nearest[row, i], key)
+
+
+@inlined
+def _flattest_axis(weight: float, sums: tuple, products: tuple) -> tuple[float, tuple]:
+    """The covariance's middle eigenvalue and its least eigenvector, in closed form (Smith, 1961)."""
+    w = 1 / max(weight, 1e-9)
+    x, y, z = sums[0] * w, sums[1] * w, sums[2] * w
+    xx, xy, xz = products[0] * w - x * x, products[1] * w - x * y, products[2] * w - x * z
+    yy, yz, zz = products[3] * w - y * y, products[4] * w - y * z, products[5] * w - z * z
+    mean = (xx + yy + zz) / 3
+    a, b, c = xx - mean, yy - mean, zz - mean
+    spread = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6) + 1e-12
+    determinant = dot((a, xy, xz), cross((xy, b, yz), (xz, yz, c)))
+    cosine = np.cos(np.arccos(min(1.0, max(-1.0, determinant / (2 * spread**3)))) / 3)
+    wing = np.sqrt(max(3 - 3 * cosine * cosine, 0.0))
+    least, middle = mean - spread * (cosine + wing), mean - spread * (cosine - wing)
+    first, second, third = (xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least)
+    best, axis = 1e-60, (0.0, 0.0, 1e-30)
+    for each in (cross(second, third), cross(third, first), cross(first, second)):
+        if dot(each, each) > best:
+            best, axis = dot(each, each), each
+    scale = 1 / np.sqrt(best)
+    return middle, (scale * axis[0], scale * axis[1], scale * axis[2])
