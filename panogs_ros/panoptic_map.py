@@ -16,6 +16,7 @@ from panogs_ros.map.labelling import Labelling
 from panogs_ros.map.results import Instance
 from panogs_ros.models.checkpoint import same_model
 from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.query.by_image import EXAMPLE, ImageClassifier, read_example
 from panogs_ros.query.by_text import QueryClassifier
 from panogs_ros.query.place import Near, within
@@ -29,7 +30,7 @@ class PanopticMap(LabelledMap):
     """A labelled map that can be loaded, saved, relabelled and asked."""
 
     @classmethod
-    def load(cls, folder: str | Path, encoder: PretrainedEncoder | None = None) -> "PanopticMap":
+    def load(cls, folder: str | Path, encoder: ImageTextEncoder | None = None) -> "PanopticMap":
         """`encoder` is used if it is the one that made the map, which saves loading that again."""
         stored = read_map(Path(folder).expanduser())
         name = stored.contents.metadata.encoder

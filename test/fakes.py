@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from panogs_ros.core.groups import unit
 from panogs_ros.models.loading import Models
+from panogs_ros.models.thresholds import Thresholds
 
 WIDTH = 32
 PATCHES = 32, 48  # rows and columns
@@ -29,7 +30,7 @@ def _noise(text):
 
 
 class FakeEncoder:
-    name, device = "fake", torch.device("cpu")
+    name, device, thresholds = "fake", torch.device("cpu"), Thresholds()
 
     def warm_up(self):
         pass

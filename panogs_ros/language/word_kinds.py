@@ -10,8 +10,7 @@ import numpy as np
 
 from panogs_ros.core.groups import unit
 from panogs_ros.language.vocabulary import Class, Vocabulary
-from panogs_ros.models.encoder import PretrainedEncoder
-from panogs_ros.models.thresholds import SIGLIP2
+from panogs_ros.models.protocols import ImageTextEncoder
 
 _EXAMPLES = {
     "firm ground": "road, sidewalk, asphalt, floor, floor tiles, parking lot, footpath, cobblestones, bike lane, "
@@ -35,7 +34,7 @@ _SOFT_COST = 90  # in the costmap, as for the built-in grass: a planner avoids i
 _ANY_HEIGHT = 0.0, 1000.0  # metres
 
 
-def complete(vocabulary: Vocabulary, encoder: PretrainedEncoder) -> Vocabulary:
+def complete(vocabulary: Vocabulary, encoder: ImageTextEncoder) -> Vocabulary:
     """Fills in `ground`, `thing` and `cost` of the classes that do not give them. What is given always stays."""
     if all(entry.is_complete for entry in vocabulary.classes):
         return vocabulary
@@ -47,7 +46,7 @@ def complete(vocabulary: Vocabulary, encoder: PretrainedEncoder) -> Vocabulary:
 class WordKinds:
     """The regression from a text's embedding to its share of each kind."""
 
-    def __init__(self, encoder: PretrainedEncoder) -> None:
+    def __init__(self, encoder: ImageTextEncoder) -> None:
         words = [(word, kind) for kind, listed in _EXAMPLES.items() for word in listed.split(", ")]
         self._encoder, self._examples = encoder, encoder.embed_texts([word for word, _ in words], brief=True)  # [E, D]
         targets = np.array([[kind == other for other in _EXAMPLES] for _, kind in words], float)  # [E, K]
@@ -60,7 +59,9 @@ class WordKinds:
         """The mean shares of one class's texts. They add up to 1. A text that is like no example names a thing."""
         embeddings = self._encoder.embed_texts(texts, brief=True)
         shares = unit(embeddings - self._centre) @ self._weights + self._prior
-        shares[(embeddings @ self._examples.T).max(1) < SIGLIP2.related] = [kind == "thing" for kind in _EXAMPLES]
+        shares[(embeddings @ self._examples.T).max(1) < self._encoder.thresholds.related] = [
+            kind == "thing" for kind in _EXAMPLES
+        ]
         return dict(zip(_EXAMPLES, shares.mean(0).tolist(), strict=True))
 
 

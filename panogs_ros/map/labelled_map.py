@@ -12,7 +12,7 @@ from panogs_ros.map.labelling import Labelling
 from panogs_ros.map.map_data import MapData
 from panogs_ros.map.results import Instance, LabelledCloud
 from panogs_ros.map.submap import Submap
-from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.splatting.gaussians import Gaussians
 
 _DRAWN = 1000  # voxels from the camera
@@ -23,7 +23,7 @@ Colours = Callable[[Submap, np.ndarray], np.ndarray]  # gives [N, 3] uint8 for s
 class LabelledMap:
     """It never changes, so any thread may read it. `PanopticMap` adds loading, saving and queries."""
 
-    def __init__(self, contents: MapData, encoder: PretrainedEncoder, labelling: Labelling | None = None) -> None:
+    def __init__(self, contents: MapData, encoder: ImageTextEncoder, labelling: Labelling | None = None) -> None:
         self.contents, self.encoder = contents, encoder
         self.vocabulary, self.trajectory = contents.vocabulary, contents.trajectory
         self.origin = np.array(contents.metadata.origin, float)

@@ -16,7 +16,7 @@ from panogs_ros.map.dynamic_objects import DynamicObjects
 from panogs_ros.map.map_data import MapData
 from panogs_ros.map.results import Instance
 from panogs_ros.map.submap import Submap
-from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.panoptic.boxes import enclosing
 from panogs_ros.panoptic.classifier import Classifier, Predictions
 from panogs_ros.panoptic.regions import Regions
@@ -37,7 +37,7 @@ class Labelling:
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, encoder: PretrainedEncoder, judge: RegionClassifier | None = None
+        self, vocabulary: Vocabulary, encoder: ImageTextEncoder, judge: RegionClassifier | None = None
     ) -> None:
         self.vocabulary, self.encoder = complete(vocabulary, encoder), encoder
         self.palette = np.full((1 << 16, 3), UNLABELLED, np.uint8)

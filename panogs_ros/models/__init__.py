@@ -1,5 +1,5 @@
-"""The forward passes of SigLIP 2 and SAM 2.1, on their published weights.
+"""The 2D models: the protocols that any model can implement, and the networks of SigLIP and SAM 2.1.
 
-Importing transformers takes a fifth of a real-time run, and its layers cannot skip patches or run in 8 bits on a CPU.
-Its models are the twins that these are tested against.
+The default networks are written out here, and are tested against transformers. Importing that package takes a fifth of
+a real-time run, and its layers cannot skip patches or run in 8 bits on a CPU.
 """

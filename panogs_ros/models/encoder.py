@@ -2,14 +2,17 @@
 
 import hashlib
 import io
+import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from safetensors import safe_open
 
 from panogs_ros import CACHE
-from panogs_ros.models.checkpoint import SAFETENSORS, Checkpoint, locate, split_name, write_cached
+from panogs_ros.models.checkpoint import PINNED, SAFETENSORS, Checkpoint, locate, split_name, write_cached
+from panogs_ros.models.thresholds import Thresholds, for_siglip
 
 if TYPE_CHECKING:
     import torch
@@ -35,6 +38,18 @@ class PretrainedEncoder:
         """The model's name with the revision of its weights, as a map stores it."""
         source, revision = split_name(self._asked)
         return f"{source}@{revision}" if revision else self._checkpoint.name
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        """Those measured for SigLIP 2 base, moved by the logit scale and bias that another SigLIP has learnt."""
+        if split_name(self._asked)[0] in PINNED:
+            return Thresholds()
+        for file in self._checkpoint.folder.glob(SAFETENSORS):
+            with safe_open(file, "pt") as weights:
+                if {"logit_scale", "logit_bias"} <= set(weights.keys()):
+                    scale, bias = (weights.get_tensor(f"logit_{name}").item() for name in ("scale", "bias"))
+                    return for_siglip(math.exp(scale), bias)
+        return Thresholds()
 
     def load(self) -> None:
         """Loads the vision tower now, so that a missing model shows before any work is done."""

@@ -12,14 +12,19 @@ from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import as_memory_error
 from panogs_ros.models.checkpoint import same_model
 from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.protocols import ImageTextEncoder, MaskModel
 from panogs_ros.models.sam import SamMasker
+
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    encoder: PretrainedEncoder
-    masker: SamMasker
-    device: torch.device  # where the Gaussians are fitted; the models know their own
+    """The 2D models of a run. Give it to `Mapper` to use your own, or to share them between runs."""
+
+    encoder: ImageTextEncoder
+    masker: MaskModel
+    device: torch.device = _CPU  # where the Gaussians are fitted; the models know their own
 
     def with_encoder(self, settings: LanguageSettings) -> "Models":
         """These models with the encoder that the settings name. It is loaded only if it is another one."""

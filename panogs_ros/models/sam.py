@@ -1,7 +1,5 @@
 """SAM 2.1: masks from point prompts, at the image's own aspect ratio."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 import torch
@@ -9,16 +7,16 @@ import torch
 from panogs_ros.models.checkpoint import SAFETENSORS, locate
 from panogs_ros.models.hiera import Hiera
 from panogs_ros.models.mask_decoder import MaskDecoder
+from panogs_ros.models.protocols import Prompter
 from panogs_ros.models.weights import Weights
-
-# Takes [P, 2] points, as fractions of width and height, to [P, 3, h, w] mask logits and their [P, 3] predicted IoU.
-Prompter = Callable[[np.ndarray], tuple[torch.Tensor, torch.Tensor]]
 
 _KINDS = "sam2", "sam2_video"
 _MEAN, _DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 class SamMasker:
+    """A SAM 2.1 checkpoint, by name or folder, as a `MaskModel`."""
+
     def __init__(self, name: str, device: torch.device | str = "cpu", int8: bool = True) -> None:
         checkpoint = locate(name, (SAFETENSORS,))
         weights = Weights.read(checkpoint, _KINDS, device, int8)

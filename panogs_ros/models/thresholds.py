@@ -1,6 +1,8 @@
-"""The numbers that depend on the image and text encoder. Another encoder needs its own set of them."""
+"""The cosines at which an image-text encoder's vectors count as matching. Each encoder has its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+_SCALE, _BIAS = 112.85, -16.77  # SigLIP 2 base takes a cosine to a logit with these
 
 
 @dataclass(frozen=True)
@@ -10,6 +12,7 @@ class Thresholds:
     # Cosines between a text and a region of the map.
     faint: float = 0.075  # what a text reaches by chance, with something that it does not describe
     faint_thing: float = 0.06  # the least for an instance
+    plain: float = 0.14  # a text that plainly describes the region
     sharpness: float = 70.0  # the inverse temperature of the softmax over the classes
 
     # What is added to those cosines, or taken from them.
@@ -31,4 +34,10 @@ class Thresholds:
     alike: float = 0.55  # if they do not
 
 
-SIGLIP2 = Thresholds()
+def for_siglip(scale: float, bias: float) -> Thresholds:
+    """The thresholds of any SigLIP checkpoint: the cosines at which its logits equal those of SigLIP 2 base."""
+    known = Thresholds()
+    floors = {
+        name: (getattr(known, name) * _SCALE + _BIAS - bias) / scale for name in ("faint", "faint_thing", "plain")
+    }
+    return replace(known, sharpness=known.sharpness * scale / _SCALE, **floors)

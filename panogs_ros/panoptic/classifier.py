@@ -7,8 +7,7 @@ from scipy.special import expit, softmax
 
 from panogs_ros.core.groups import greatest, grouping
 from panogs_ros.language.vocabulary import Vocabulary
-from panogs_ros.models.encoder import PretrainedEncoder
-from panogs_ros.models.thresholds import SIGLIP2
+from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.panoptic.regions import Regions
 from panogs_ros.panoptic.rivals import choose_rivals, is_kind_of
 
@@ -36,7 +35,8 @@ class Predictions:
 
 
 class Classifier:
-    def __init__(self, vocabulary: Vocabulary, encoder: PretrainedEncoder, brief: bool = False) -> None:
+    def __init__(self, vocabulary: Vocabulary, encoder: ImageTextEncoder, brief: bool = False) -> None:
+        self._thresholds = encoder.thresholds
         asked = encoder.embed_texts([text for entry in vocabulary.classes for text in entry.texts], brief)
         rivals = choose_rivals(vocabulary, asked, encoder)
         classes = vocabulary.classes + rivals
@@ -47,45 +47,49 @@ class Classifier:
         self._ground = np.array([entry.ground for entry in classes])
         self._widths = np.array([entry.width or (0, np.inf) for entry in classes], np.float32)
         self._heights = np.array([entry.height or (0, np.inf) for entry in classes], np.float32)
-        self._faint = SIGLIP2.faint if vocabulary.others is None else -1
+        self._faint = self._thresholds.faint if vocabulary.others is None else -1
         # Where each class may be. It keeps off the ground unless it is ground, or its height may be 0.
         measured = np.array([entry.height is not None for entry in classes])
         anywhere = (self._ids == 0) & ~measured  # a rival that is only a prompt
         standing = np.where(measured, self._heights[:, 0] > 0, ~self._ground & ~anywhere)
         doubtful = self._ground & measured & (self._heights[:, 1] > _TALL)
-        self._if_lying = np.where(standing, _BARRED, SIGLIP2.doubtful * (doubtful & self._things)).astype(np.float32)
-        self._if_standing = np.float32(SIGLIP2.aloft) * (self._ground & ~doubtful)
+        self._if_lying = np.where(standing, _BARRED, self._thresholds.doubtful * (doubtful & self._things)).astype(
+            np.float32
+        )
+        self._if_standing = np.float32(self._thresholds.aloft) * (self._ground & ~doubtful)
         # The classes with no size, and the rivals that each class is a narrower kind of.
         self._unsized = np.flatnonzero([not (entry.width or entry.height) for entry in vocabulary.classes])
         self._rivals = np.flatnonzero(self._ids == 0)
         kinds = (self._rivals[[is_kind_of(entry, rival) for rival in rivals]] for entry in vocabulary.classes)
         self._broader = {column: broader for column, broader in enumerate(kinds) if len(broader)}
         rare = np.array([entry.rare for entry in classes])
-        self._biases = SIGLIP2.slender * (self._widths[:, 1] < _SLENDER_WIDTH) - SIGLIP2.rare * rare
+        self._biases = self._thresholds.slender * (self._widths[:, 1] < _SLENDER_WIDTH) - self._thresholds.rare * rare
         for broader in self._broader.values():
-            self._biases[broader] = -SIGLIP2.narrower
+            self._biases[broader] = -self._thresholds.narrower
 
     def classify(self, regions: Regions) -> Predictions:
         if not regions.evidence.any():
             return Predictions.blank(regions)
         cosines = np.maximum.reduceat(regions.descriptors @ (regions.basis @ self._texts.T), self._starts, axis=1)
         for column, broader in self._broader.items():  # What looks nothing like a car is no red car, however red.
-            cosines[:, column] = np.minimum(cosines[:, column], cosines[:, broader].max(1) + SIGLIP2.beyond)
+            cosines[:, column] = np.minimum(cosines[:, column], cosines[:, broader].max(1) + self._thresholds.beyond)
         scores = self._scores(regions, cosines)
-        chances = softmax(SIGLIP2.sharpness * scores, axis=1) * (scores > -_BARRED / 2)
+        chances = softmax(self._thresholds.sharpness * scores, axis=1) * (scores > -_BARRED / 2)
         weights = np.sqrt(regions.evidence)
         means = grouping(regions.objects, weights / (np.bincount(regions.objects, weights)[regions.objects] + 1e-9))
         votes, whole = (means @ chances)[regions.objects], (means @ cosines)[regions.objects]
         # A thing takes its whole object, and none of any other. It must do more than be the least bad match.
         rows, favourites = np.arange(len(votes)), votes.argmax(1)
-        things = self._things[favourites] & (whole[rows, favourites] > SIGLIP2.faint_thing)
+        things = self._things[favourites] & (whole[rows, favourites] > self._thresholds.faint_thing)
         chances = np.where(things[:, None], votes, chances * ~self._things)
         matches = np.where(things[:, None], whole, cosines)[rows, chances.argmax(1)]
         labels = self._ids[chances.argmax(1)] * (votes.any(1) & chances.any(1) & (matches > self._faint))
         # A label is sure if it beats the others, matches well in itself, and rests on more than a speck or a glimpse.
         evidence = np.bincount(regions.objects, regions.evidence)
         support = (regions.sizes / (regions.sizes + _SOME_ANCHORS) * evidence / (evidence + _GLIMPSE))[regions.objects]
-        confidences = (chances.max(1) * expit(matches / SIGLIP2.faint * 2) * support * (labels > 0)).astype(np.float32)
+        confidences = (chances.max(1) * expit(matches / self._thresholds.faint * 2) * support * (labels > 0)).astype(
+            np.float32
+        )
         owners = join_fragments(regions, greatest(regions.objects, labels * things))
         return Predictions(labels, confidences, things & (labels > 0), owners[regions.objects])
 
@@ -102,8 +106,8 @@ class Classifier:
         for column, broader in self._broader.items():  # "Red car" may trail "car" only on what has a car's size.
             misfit = misfits[:, broader].min(1) * (cosines[:, column] < cosines[:, broader].max(1))
             misfits[:, column] = np.maximum(misfits[:, column], misfit)
-            scores[:, column] -= SIGLIP2.narrower * misfit.clip(0, 1)
-        return scores - SIGLIP2.misfit * misfits
+            scores[:, column] -= self._thresholds.narrower * misfit.clip(0, 1)
+        return scores - self._thresholds.misfit * misfits
 
 
 def _misfit(sizes: np.ndarray, ranges: np.ndarray) -> np.ndarray:

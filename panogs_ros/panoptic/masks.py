@@ -5,7 +5,7 @@ import torch
 from scipy.sparse import csr_array
 from torch.nn.functional import interpolate
 
-from panogs_ros.models.sam import Prompter
+from panogs_ros.models.protocols import Prompter
 from panogs_ros.voxels.visibility import Visibility
 
 _BATCH = 8

@@ -3,11 +3,10 @@
 import numpy as np
 
 from panogs_ros.language.vocabulary import Class, Vocabulary, everyday_classes
-from panogs_ros.models.encoder import PretrainedEncoder
-from panogs_ros.models.thresholds import SIGLIP2
+from panogs_ros.models.protocols import ImageTextEncoder
 
 
-def choose_rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: PretrainedEncoder) -> tuple[Class, ...]:
+def choose_rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: ImageTextEncoder) -> tuple[Class, ...]:
     """The vocabulary's `others`, or else the everyday classes that it lacks. `asked` holds its texts' embeddings.
 
     With nothing to lose to, a short list would label the whole world.
@@ -19,7 +18,10 @@ def choose_rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: Pretrained
     for entry in everyday_classes():
         # A text that adds a word to a rival's, such as a colour, has to beat it. A synonym stands in for it.
         narrowed = np.array([any(set(own.split()) < set(text.split()) for own in entry.texts) for text in texts])
-        if (encoder.embed_texts(entry.texts) @ asked.T < np.where(narrowed, SIGLIP2.same, SIGLIP2.synonym)).all():
+        if (
+            encoder.embed_texts(entry.texts) @ asked.T
+            < np.where(narrowed, encoder.thresholds.same, encoder.thresholds.synonym)
+        ).all():
             rivals.append(entry)
     return tuple(rivals)
 

@@ -8,8 +8,7 @@ import numpy as np
 from panogs_ros.core.groups import grouping, unit
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import Vocabulary, everyday_classes
-from panogs_ros.models.encoder import PretrainedEncoder
-from panogs_ros.models.thresholds import SIGLIP2
+from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.panoptic.classifier import Predictions, join_fragments
 from panogs_ros.panoptic.regions import Regions
 
@@ -25,7 +24,8 @@ class ImageClassifier:
     Any two images have much in common, so a low cosine counts only if both look like the same everyday class.
     """
 
-    def __init__(self, pixels: np.ndarray, encoder: PretrainedEncoder) -> None:
+    def __init__(self, pixels: np.ndarray, encoder: ImageTextEncoder) -> None:
+        self._thresholds = encoder.thresholds
         self._example = _feature(pixels, encoder)
         owners = [entry for entry in everyday_classes() for _ in entry.texts]
         self._texts = encoder.embed_texts([text for entry in everyday_classes() for text in entry.texts])
@@ -39,7 +39,7 @@ class ImageClassifier:
             cosines = codes @ (regions.basis @ regions.centred(self._example))
             akin = self._of_kind[(codes @ (regions.basis @ self._texts.T)).argmax(1)]
             # The ground at a thing's foot takes on much of its look.
-            matches = (cosines > np.where(akin, SIGLIP2.akin, SIGLIP2.alike)) & (
+            matches = (cosines > np.where(akin, self._thresholds.akin, self._thresholds.alike)) & (
                 (regions.tops == 0) == self._kind.ground
             )
         owners = join_fragments(regions, matches.astype(int))
@@ -58,7 +58,7 @@ def read_example(path: Path) -> np.ndarray:  # [H, W, 3] uint8 RGB
         raise InputError(f"{path} is not an image that can be read. Save it as a PNG or a JPEG.") from error
 
 
-def _feature(pixels: np.ndarray, encoder: PretrainedEncoder) -> np.ndarray:
+def _feature(pixels: np.ndarray, encoder: ImageTextEncoder) -> np.ndarray:
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise InputError(f"An example is an [H, W, 3] uint8 RGB array, and this is {pixels.dtype} {pixels.shape}.")
     height, width, _ = pixels.shape

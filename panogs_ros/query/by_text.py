@@ -4,7 +4,7 @@ import numpy as np
 
 from panogs_ros.core.groups import greatest
 from panogs_ros.language.vocabulary import Vocabulary
-from panogs_ros.models.encoder import PretrainedEncoder
+from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.panoptic.classifier import Classifier, Predictions
 from panogs_ros.panoptic.regions import Regions
 
@@ -15,7 +15,7 @@ class QueryClassifier(Classifier):
     It is quicker, because it skips the objects whose match is too faint to get a label.
     """
 
-    def __init__(self, asked: Vocabulary, encoder: PretrainedEncoder) -> None:
+    def __init__(self, asked: Vocabulary, encoder: ImageTextEncoder) -> None:
         super().__init__(asked, encoder, brief=True)
         self._asked = self._texts[: len(asked.classes[0].texts)]
 

@@ -18,7 +18,6 @@ from panogs_ros.panoptic_map import PanopticMap
 RAMP = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_TURBO)[:, 0, ::-1]  # [256, 3] RGB
 _WHEEL = np.c_[np.arange(256) * 0.618034 % 1 * 180, np.resize([235, 150], 256), np.resize([255, 255, 190], 256)]
 _DISTINCT = cv2.cvtColor(_WHEEL[None].astype(np.uint8), cv2.COLOR_HSV2RGB)[0]
-_COSINES = 0.06, 0.14  # between a text and what it does not describe, and what it plainly does
 _VARIANCES = 0.0, 0.25
 _SAMPLED, _SEGMENTS = 8, 400  # submaps, and segments of each, to find the principal components from
 
@@ -107,12 +106,13 @@ def variance(known: PanopticMap) -> Layer:
 
 
 def heat(known: PanopticMap, text: str) -> Layer:
+    low, high = known.encoder.thresholds.faint_thing, known.encoder.thresholds.plain
     meaning = known.encoder.embed_texts([vocabulary_of_query(text).classes[0].name], brief=True).T
 
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         cosines = _along(submap, meaning)[:, 0].take(submap.segments[anchors])
-        weights = np.clip((cosines - _COSINES[0]) / (_COSINES[1] - _COSINES[0]) * 2, 0, 1)[:, None]
-        return (weights * shade(cosines, *_COSINES) + (1 - weights) * _greys(submap, anchors)).astype(np.uint8)
+        weights = np.clip((cosines - low) / (high - low) * 2, 0, 1)[:, None]
+        return (weights * shade(cosines, low, high) + (1 - weights) * _greys(submap, anchors)).astype(np.uint8)
 
     return Layer(colours, f"Likeness to “{text}”.", ends=("unlike", "like"))
 
