@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from panogs_ros.map.keyframe_images import KeyframeImages
 from panogs_ros.map.map_data import MapData
 from panogs_ros.map.submap import Submap
 from panogs_ros.panoptic.classifier import Predictions
@@ -24,6 +25,7 @@ from panogs_ros.store.records import Record, backed, file_of, flatten
 
 PERIOD = 60.0  # seconds between checkpoints, while no submap is finished
 _IDLE = 25  # times as long as the last one took, if that is longer
+_KINDS = {"submap": Submap, "album": KeyframeImages, "state": State}  # how each record's file name starts
 
 
 class MapWriter:
@@ -103,7 +105,8 @@ class MapWriter:
         return digest
 
     def _path(self, record: Any, digest: str) -> Path:
-        return self._folder / file_name(type(record).__name__.lower(), digest)
+        kind = next((name for name, kind in _KINDS.items() if isinstance(record, kind)), "work")
+        return self._folder / file_name(kind, digest)
 
     def _commit(self, target: Path, index: bytes) -> None:
         with staged(target) as path:
