@@ -44,6 +44,10 @@ class FakeEncoder:
             values[~ndimage.binary_dilation(wanted, np.ones((3, 3)))] = 0
         return torch.from_numpy(values)
 
+    def crop_tokens(self, crops):
+        coarse = [cv2.resize(crop, (8, 8), interpolation=cv2.INTER_AREA) for crop in crops]
+        return torch.from_numpy(feature(coarse))
+
     def describe(self, means):
         return torch.nn.functional.normalize(means).numpy()
 

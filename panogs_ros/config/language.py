@@ -14,6 +14,8 @@ class LanguageSettings(Section):
     """Otherwise the encoder skips patches far from all anchors, and on an x86 CPU both models see in 8 bits."""
     tiles: int = Field(1, ge=1, le=64)
     """Rows of square tiles that an image is cut into for the encoder; a wide image has more columns."""
+    looks: int = Field(10, ge=0, le=1000)
+    """So many objects get a second look, in a close crop, for each image that the 2D models see. 0: none."""
     components: int = Field(64, ge=2, le=2048)
     """Features are fused in so many principal components."""
     cells: tuple[Annotated[float, Field(gt=0)], ...] = Field((10, 3), min_length=1, max_length=8)
@@ -31,7 +33,7 @@ class LanguageSettings(Section):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {},
+    "fast": {"looks": 5},
     "balanced": {},
     "best": {"components": 96, "exact": True},
 }

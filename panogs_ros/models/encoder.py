@@ -63,6 +63,10 @@ class PretrainedEncoder:
         """Dense [h, w, D] values, from `rows` of tiles. Patches far from all [N, 2] `spots` may be left zero."""
         return self._vision.tokens(pixels, rows, spots)
 
+    def crop_tokens(self, crops: Sequence[np.ndarray]) -> "torch.Tensor":
+        """Dense [N, h, w, D] values of small pictures of any shape, on one coarse grid."""
+        return self._vision.crop_tokens(crops)
+
     def describe(self, means: "torch.Tensor") -> np.ndarray:
         """The features of regions, from the [R, D] means of their `tokens`."""
         return self._vision.describe(means)

@@ -40,6 +40,12 @@ class ImageTextEncoder(Protocol):
         which are fractions of width and height, may be left zero. Both are hints, and may be ignored.
         """
 
+    def crop_tokens(self, crops: Sequence[np.ndarray]) -> "torch.Tensor":
+        """Takes N small RGB images, each around one object, to [N, h, w, C] values like those of `tokens`.
+
+        The images differ in shape. A map has about ten for each whole image, so a coarse grid is enough.
+        """
+
     def describe(self, means: "torch.Tensor") -> np.ndarray:
         """Takes the [R, C] means of `tokens` over regions to their [R, D] unit vectors."""
 

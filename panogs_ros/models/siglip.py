@@ -1,6 +1,7 @@
 """The two towers of SigLIP and of SigLIP 2 at a fixed resolution, which have the same architecture."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,11 +11,12 @@ from torch import Tensor
 from torch.nn.functional import gelu, normalize
 
 from panogs_ros.models.checkpoint import Checkpoint, locate
-from panogs_ros.models.tiles import cut_tiles, join_tiles, split_grid
+from panogs_ros.models.tiles import cut_tiles, join_tiles, split_grid, squashed
 from panogs_ros.models.weights import Weights, attend
 
 _KINDS = ("siglip",)
 _MARGIN = 1  # patches around a spot
+_CROP = 8  # patches across a crop
 _HEADS = 12  # where the settings do not say
 
 
@@ -43,7 +45,7 @@ class VisionTower:
         """
         side, device = self._side, self._places.device
         tiles = cut_tiles(pixels, rows, side * self._patch, device)
-        patches = split_grid(tiles.flatten(0, 1), self._patch).movedim(-1, 3).flatten(3).flatten(1, 2)
+        patches = self._patches(tiles.flatten(0, 1))
         if device.type == "cuda":
             return join_tiles(self._encode(patches, self._places), rows)
         shape = rows * side, tiles.shape[1] * side
@@ -54,9 +56,44 @@ class VisionTower:
                 values[tile, kept] = self._encode(patches[None, tile, kept], self._places[kept])[0]
         return join_tiles(values, rows)
 
+    @torch.inference_mode()
+    def crop_tokens(self, crops: Sequence[np.ndarray]) -> Tensor:
+        """The [N, h, w, D] values of small pictures, each at a ninth of a tile's cost. None depends on the others.
+
+        A crop takes the middle positions of a tile. The model gathers what it knows of a whole picture in patches at
+        the tile's border, and gives nonsense without them. So a crop also attends to the border of a blank tile.
+        """
+        side = min(_CROP, self._side)
+        middle = slice((self._side - side) // 2, (self._side + side) // 2)
+        places = self._places.unflatten(0, (self._side, -1))[middle, middle].flatten(0, 1)
+        pictures = torch.from_numpy(np.stack([squashed(crop, side * self._patch) for crop in crops]))
+        states = self._first_states(self._patches(pictures.to(places.device)), places)
+        for block, border in zip(self._blocks, self._blank_border, strict=True):
+            states = block(states, border)
+        return self._value(self._norm(states)).float().unflatten(1, (side, side))
+
+    @cached_property
+    def _blank_border(self) -> list[Tensor]:
+        """For each block, the [1, B, 2 * D] keys and values of the patches at the border of a grey tile."""
+        border = torch.ones(self._side, self._side, dtype=torch.bool)
+        border[1:-1, 1:-1] = False
+        places = self._places[border.flatten()]
+        states, found = self._first_states(places.new_full((1, len(places), 3 * self._patch**2), 127.5), places), []
+        for block in self._blocks:
+            found.append(block.keys_and_values(states))
+            states = block(states)
+        return found
+
+    def _patches(self, pictures: Tensor) -> Tensor:
+        """Takes [N, H, W, 3] pictures to [N, patches, 3 * patch * patch]."""
+        return split_grid(pictures, self._patch).movedim(-1, 3).flatten(3).flatten(1, 2)
+
+    def _first_states(self, patches: Tensor, places: Tensor) -> Tensor:
+        return self._embed(patches.to(places.dtype) / 127.5 - 1) + places
+
     def _encode(self, patches: Tensor, places: Tensor) -> Tensor:
         """Takes [tiles, N, 3 * patch * patch] uint8 patches, at their [N, D] position embeddings, to their values."""
-        states = self._embed(patches.to(places.dtype) / 127.5 - 1) + places
+        states = self._first_states(patches, places)
         for block in self._blocks:
             states = block(states)
         return self._value(self._norm(states)).float()
@@ -104,8 +141,15 @@ class _Block:
         self._norm, self._mlp = weights.norm("layer_norm1"), _Mlp(weights, "layer_norm2")
         self._inputs, self._output = attention.dense("q_proj", "k_proj", "v_proj"), attention.dense("out_proj")
 
-    def __call__(self, states: Tensor) -> Tensor:
+    def keys_and_values(self, states: Tensor) -> Tensor:
+        return self._inputs(self._norm(states))[..., states.shape[-1] :]
+
+    def __call__(self, states: Tensor, others: Tensor | None = None) -> Tensor:
+        """`others` are the `keys_and_values` of more patches to attend to."""
         queries, keys, values = self._inputs(self._norm(states)).chunk(3, -1)
+        if others is not None:
+            more = others.expand(len(states), -1, -1).chunk(2, -1)
+            keys, values = torch.cat([keys, more[0]], 1), torch.cat([values, more[1]], 1)
         return self._mlp(self._output(attend(queries, keys, values, self._heads)).add_(states))
 
 

@@ -14,6 +14,12 @@ def cut_tiles(pixels: np.ndarray, rows: int, size: int, device: torch.device) ->
     return split_grid(image.to(device, non_blocking=True), size)
 
 
+def squashed(pixels: np.ndarray, size: int) -> np.ndarray:
+    """The picture as a square of this side, whatever its own shape."""
+    interpolation = cv2.INTER_AREA if min(pixels.shape[:2]) > size else cv2.INTER_LINEAR
+    return cv2.resize(pixels, (size, size), interpolation=interpolation)
+
+
 def split_grid(grid: Tensor, size: int) -> Tensor:
     """Takes [..., H, W, C] to [..., H / size, W / size, size, size, C]."""
     return grid.unflatten(-2, (-1, size)).unflatten(-4, (-1, size)).transpose(-4, -3)

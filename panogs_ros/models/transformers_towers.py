@@ -10,7 +10,7 @@ from torch.nn.functional import linear, normalize
 
 from panogs_ros.errors import InputError
 from panogs_ros.models.checkpoint import Checkpoint
-from panogs_ros.models.tiles import cut_tiles, join_tiles, split_grid
+from panogs_ros.models.tiles import cut_tiles, join_tiles, split_grid, squashed
 from panogs_ros.models.weights import fastest_dtype
 
 _CLIP_COLOURS = {"image_mean": (0.48145466, 0.4578275, 0.40821073), "image_std": (0.26862954, 0.26130258, 0.27577711)}
@@ -50,6 +50,10 @@ class TransformersTowers:
         tiles = ((tiles - self._mean) / self._deviation).to(self._model.dtype)
         values = self._clip_values(tiles) if self._kind == "clip" else self._siglip_values(tiles)
         return join_tiles(values.float(), rows)
+
+    def crop_tokens(self, crops: Sequence[np.ndarray]) -> Tensor:
+        """[N, h, w, D] values. Each crop fills a whole tile."""
+        return torch.stack([self.tokens(squashed(crop, max(crop.shape)), 1) for crop in crops])
 
     @torch.inference_mode()
     def describe(self, means: Tensor) -> np.ndarray:

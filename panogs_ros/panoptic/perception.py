@@ -8,6 +8,7 @@ import torch
 from torch.nn.functional import interpolate
 
 from panogs_ros.config import Config
+from panogs_ros.core.camera import Camera
 from panogs_ros.core.groups import unit
 from panogs_ros.core.upright import Turn
 from panogs_ros.core.view import View
@@ -86,12 +87,19 @@ def lift(image_regions: ImageRegions, rows: slice, anchors: np.ndarray, weights:
 
 def _as_shown(view: View, visibility: Visibility) -> tuple[np.ndarray, Visibility]:
     """The view's picture as the models get it, bright and upright, and where the sight's anchors are in that."""
-    pixels, camera = _brighten(view.pixels), view.camera
-    if not (turn := Turn.upright(camera, view.camera_from_map[:3, 2])):
-        return pixels, visibility
-    places = turn.places(visibility.pixels * (camera.width, camera.height) - 0.5) + 0.5
-    fractions = (places / (turn.camera.width, turn.camera.height)).clip(0, _LAST)
-    return turn.picture(pixels), replace(visibility, pixels=fractions.astype(np.float32))
+    pixels, spots = upright_and_bright(view.pixels, view.camera, view.camera_from_map[:3, 2], visibility.pixels)
+    return pixels, replace(visibility, pixels=spots)
+
+
+def upright_and_bright(
+    pixels: np.ndarray, camera: Camera, up: np.ndarray, spots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A picture as the models get it, and where its [N, 2] `spots` then are, as fractions of the width and height."""
+    pixels = _brighten(pixels)
+    if not (turn := Turn.upright(camera, up)):
+        return pixels, spots
+    places = turn.places(spots * (camera.width, camera.height) - 0.5) + 0.5
+    return turn.picture(pixels), (places / (turn.camera.width, turn.camera.height)).clip(0, _LAST).astype(np.float32)
 
 
 def _tokens(view: View, pixels: np.ndarray, spots: np.ndarray, models: Models, config: Config) -> torch.Tensor:

@@ -3,7 +3,8 @@
 A field's part of that path is its `stored_as` metadata, or else its name. So the code can be renamed while the files
 stay the same.
 
-A field is an array, an int, a str, such a dataclass, or a tuple of one of these. The cached properties that a class
+A field is an array, an int, a str, such a dataclass, or a tuple of one of these. One that may be None is left
+out if it is, which is how a record reads the files of an older format. The cached properties that a class
 lists in `DERIVED` are stored with its fields, so that they need not be worked out again.
 """
 
@@ -12,6 +13,7 @@ from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import UnionType
 from typing import Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -36,6 +38,8 @@ def offload_to_temporary_file(record: Record) -> Record:
 
 
 def flatten(value: Any, name: str = "") -> dict[str, np.ndarray]:
+    if value is None:
+        return {}
     if isinstance(value, str):
         return {name: np.frombuffer(value.encode(), np.uint8)}
     if isinstance(value, np.ndarray | np.integer | int):
@@ -67,6 +71,8 @@ def file_of(record: Any) -> RecordFile | None:
 
 def build(file: RecordFile, kind: Any, name: str = "") -> Any:
     """Reads it all at once."""
+    if get_origin(kind) is UnionType:
+        return build(file, get_args(kind)[0], name) if name in file.branches else None
     if kind is np.ndarray:
         return file[name]
     if kind in (int, str):
