@@ -12,10 +12,12 @@ from kiss_icp.voxelization import voxel_down_sample
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
+from panogs_ros.core.frame import Frame
 from panogs_ros.core.geometry import invert, rigid, squared_lengths, transform
 from panogs_ros.core.groups import variety
 
 MIN_POINTS = 30  # fewer cannot fix a pose
+MAX_POINTS = {"lidar": 25_000, "depth": 40_000}  # of a scan, for registration; more only fall into the same voxels
 ICP_POINTS = 1300  # three times as many fit KITTI no better
 MAX_STEPS, MAX_LEAP = 30, 8  # of ICP; a leap is at most so many times the step before it
 SETTLED = 0.011  # voxels
@@ -28,6 +30,19 @@ def usable(points: np.ndarray) -> np.ndarray:
     """Which of [N, 3] points are returns. Drivers mark the others with NaN or zeros."""
     squares = squared_lengths(points)
     return (squares > 1e-4) & (squares < 1e6)
+
+
+def has_returns(points: np.ndarray) -> bool:
+    """Whether [N, 3] points hold enough returns to fix a pose. A few of the points usually show that."""
+    return any(usable(points[::step]).sum() >= MIN_POINTS for step in (101, 1))
+
+
+def sample_returns(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns as many of a frame's returns as registration needs, and their times."""
+    index = np.flatnonzero(usable(frame.points))
+    # An odd step, since an even one would keep the same few beams of a cloud in firing order.
+    index = index[:: len(index) // MAX_POINTS[frame.sensor] | 1]
+    return frame.points.take(index, 0), None if frame.point_times is None else frame.point_times[index]
 
 
 def thin(points: np.ndarray, size: float) -> np.ndarray:

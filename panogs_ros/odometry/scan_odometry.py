@@ -1,0 +1,38 @@
+"""The built-in odometry source, which needs nothing but the frames."""
+
+import numpy as np
+
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.geometry import invert, transform
+from panogs_ros.core.run_stats import RunStats
+from panogs_ros.odometry.levelling import level_from_sensor, turned
+from panogs_ros.odometry.registration import sample_returns
+from panogs_ros.odometry.source import PoseEstimate
+from panogs_ros.odometry.tracker import Tracker
+
+
+class ScanOdometry:
+    """An `OdometrySource` that registers each scan with those before it, at any mounting angle.
+
+    `Tracker` needs z to be roughly up, so it is shown the sensor as if that were upright at the first scan.
+    """
+
+    def __init__(self, stats: RunStats) -> None:
+        self._stats = stats
+        self.set_initial_pose(np.eye(4))
+
+    def set_initial_pose(self, world_from_sensor: np.ndarray) -> None:
+        """Forgets the earlier scans. The next frame is at this [4, 4] pose."""
+        self._start, self._level_from_sensor = world_from_sensor, level_from_sensor(world_from_sensor[2, :3])
+        self._tracker: Tracker | None = None
+
+    def track(self, frame: Frame) -> PoseEstimate:
+        """Registers a frame, and returns its pose and velocity."""
+        (points, times), turn = sample_returns(frame), self._level_from_sensor
+        if not np.array_equal(turn, np.eye(4)):
+            frame, points = turned(frame, turn), transform(turn, points).astype(np.float32)
+        if not self._tracker:
+            self._tracker = Tracker(frame, points, times, self._stats)
+            return PoseEstimate(self._start)
+        pose = self._start @ invert(turn) @ self._tracker.track(frame, points, times) @ turn
+        return PoseEstimate(pose, self._tracker.motion.seen_from(turn))

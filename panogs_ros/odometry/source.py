@@ -1,0 +1,30 @@
+"""The protocol through which a mapper asks for the sensor's motion. Implement it to bring your own odometry."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from panogs_ros.core.frame import Frame
+from panogs_ros.core.trajectory import Motion
+
+
+@dataclass(frozen=True, eq=False)
+class PoseEstimate:
+    """Where the sensor is at a frame's stamp, and how it moves then."""
+
+    world_from_sensor: np.ndarray  # [4, 4]
+    motion: Motion | None = None  # It deskews the scan. Without it, the step from the last pose is used.
+
+
+class OdometrySource(Protocol):
+    """Estimates the pose of each frame. Its path may drift, but must not jump.
+
+    Levelling, deskewing and loop closure are done by the mapper.
+    """
+
+    def set_initial_pose(self, world_from_sensor: np.ndarray) -> None:
+        """Starts afresh: the next frame is at this [4, 4] pose, in a world whose z axis is up."""
+
+    def track(self, frame: Frame) -> PoseEstimate | None:
+        """Returns the frame's pose, or None to skip the frame. Frames come in the order of their stamps."""
