@@ -66,6 +66,8 @@ class Frame:
     anchored: bool = False  # its pose is ground truth, or tied to the earth or to a map, so no loop may correct it
     up: Up | None = None  # without it, up is found from the ground
     odom_from_sensor: np.ndarray | None = None  # [4, 4] in a frame that never jumps, where `world_from_sensor` may
+    # [N, 3] float32 in the sensor's frame: where each point's ray started, as with several LiDARs. None means at zero.
+    ray_origins: np.ndarray | None = None
 
     @property
     def checksum(self) -> int:
