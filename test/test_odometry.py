@@ -38,7 +38,7 @@ def test_odometry_follows_a_drive(sweeps, dropped):
     metres, angle = end_error(poses, [truth.world_from_sensor for truth in truths])
     assert metres < 0.15  # over 10 m
     assert angle < 0.02
-    assert stats.chosen["poses"] == "KISS-ICP"
+    assert stats.chosen["poses"] == "scan registration"
 
 
 def test_the_next_scan_is_foreseen_to_within_a_voxel():

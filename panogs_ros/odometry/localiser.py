@@ -126,7 +126,7 @@ class Odometry:
         if given is not None:
             self._world_from_origin = np.eye(4) if np.array_equal(pose, given) else pose @ np.linalg.inv(given)
             return
-        self._stats.chosen["poses"] = type(self._given_source).__name__ if self._given_source else "KISS-ICP"
+        self._stats.chosen["poses"] = type(self._given_source).__name__ if self._given_source else "scan registration"
         self._source, self._world_from_origin = self._source or ScanOdometry(self._stats), np.eye(4)
         self._source.set_initial_pose(pose)
 
