@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from panogs_ros.core.geometry import rigid, yaw_of
 from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.motion import Tracks
-from panogs_ros.odometry.pose_graph import PoseGraph
+from panogs_ros.odometry.pose_graph import PoseGraph, PoseGraphState
 
 _STRIDE = 0.25  # ranges between nodes
 
@@ -40,6 +40,15 @@ class CorrectedPath:
                 graph.add(row, pose)
         for old, new in np.searchsorted(graph.rows, loops).tolist():
             graph.tie(old, new, graph.placed(new))
+
+    def load_state(self, stamps: np.ndarray, poses: np.ndarray, graph: PoseGraphState) -> None:
+        """Restores the path from a checkpoint. `poses` are [N, 4, 4], as odometry gave them."""
+        self.stamps, self.poses = stamps.tolist(), list(poses)
+        self.graph.restore(graph)
+
+    def backdate(self, nanoseconds: int) -> None:
+        """Moves all the stamps so far into the past."""
+        self.stamps = [stamp - nanoseconds for stamp in self.stamps]
 
     def add(self, stamp: int, odometry_from_sensor: np.ndarray) -> None:
         self.stamps.append(stamp)
