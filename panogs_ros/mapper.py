@@ -1,4 +1,4 @@
-"""Frames in, labelled maps out."""
+"""The mapper, which takes frames and gives labelled maps. `Mapper._map_scans` has the steps of mapping in order."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ from panogs_ros.map.labelling import Labelling
 from panogs_ros.map.map_data import MapData, MapMetadata
 from panogs_ros.mapping.builder import MapBuilder, MapScan
 from panogs_ros.mapping.given_cloud import read_cloud
-from panogs_ros.mapping.state import BuilderState, restore_builder, with_preview
+from panogs_ros.mapping.state import BuilderState
 from panogs_ros.models.checkpoint import same_model
 from panogs_ros.models.loading import Models, load_models
 from panogs_ros.odometry.levelling import into_map
@@ -28,7 +28,7 @@ from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.store.records import Offload, offload_to_temporary_file
 
 _DEFAULT_CLASSES = {"lidar": "outdoor", "depth": "indoor"}
-_RUN_UP = 3000  # scans before a checkpoint that are gone over again, at most; in a longer run, chance evens out
+_MAX_RETRACED = 3000  # scans before a checkpoint that odometry goes over again; more would make resuming slow
 
 
 class NothingMappedError(InputError):
@@ -36,10 +36,12 @@ class NothingMappedError(InputError):
 
 
 class Mapper:
-    """`locate` may run in one thread while the other methods run in another.
+    """Builds a panoptic Gaussian map from frames, one at a time.
 
     `start` is a map to carry on, with its own encoder unless the settings name one. Finished submaps go to `offload`,
     which by default puts them in temporary files. A `live` run drops the images that the GPU has no room for.
+
+    `add` is `locate` and then `integrate`. `locate` may run in one thread while the other methods run in another.
     """
 
     def __init__(
@@ -53,7 +55,9 @@ class Mapper:
     ) -> None:
         self.config, self.stats, self._offload, self._live = config or Config(), stats or RunStats(), offload, live
         vocabulary = load_vocabulary(self.config.classes) if self.config.classes else None
-        self._given = read_cloud(Path(self.config.mapping.init_cloud)) if self.config.mapping.init_cloud else None
+        self._initial_cloud = (
+            read_cloud(Path(self.config.mapping.init_cloud)) if self.config.mapping.init_cloud else None
+        )
         with self.stats.timed("loading models"):
             if start and "encoder" not in self.config.language.model_fields_set:
                 language = self.config.language.model_copy(update={"encoder": start.contents.metadata.encoder})
@@ -62,48 +66,47 @@ class Mapper:
             self.models = models or load_models(self.config, self.stats)
         self._units, self._monitor = UnitCheck(self.config, self.stats), QualityMonitor(self.stats)
         self.odometry = Odometry(self.stats, up=self.config.input.up)
-        self._unplaced = self.odometry if start else None  # It does not know where in that map the sensor is.
-        self.builder = self._carry_on(start.contents) if start else None
+        self._unplaced = self.odometry if start else None  # This odometry has no pose in the loaded map.
+        self.builder = self._builder_from(start.contents) if start else None
         self._labelling: Labelling | None = None
         if vocabulary := vocabulary or (start.vocabulary if start else None):
             self.relabel(vocabulary)
 
     @property
     def vocabulary(self) -> Vocabulary | None:
-        """None until the first scan, if the settings name no classes."""
+        """The classes that label the map. If the settings name none, it is None until the first scan."""
         return self._labelling.vocabulary if self._labelling else None
 
     @property
     def has_map(self) -> bool:
-        """The first scans wait for `motion.delay`, unless a snapshot cuts that short."""
+        """Whether anything has been mapped. The first scans wait for `motion.delay`, unless a snapshot is taken."""
         return bool(self.builder and not self.builder.atlas.is_empty)
 
     def add(self, frame: Frame) -> None:
-        """Places a frame and maps it. Labels are worked out from all that is known, at each `snapshot`."""
+        """Locates a frame and maps it. Labels are worked out later, at each `snapshot`."""
         if scan := self.locate(frame):
             self.integrate(scan)
 
     def integrate(self, scan: Scan, hurry: bool = False) -> None:
-        """In a `hurry`, scans are mapped without optimising and without the 2D models."""
-        self.builder = self.builder or self._begin(scan)
-        self._absorb(
-            self.builder, self.builder.segment_motion(scan), hurry
-        )  # What moves is tracked, and kept out of the map.
+        """Maps a located scan. In a `hurry`, the Gaussians are not optimised and the 2D models are skipped."""
+        self.builder = self.builder or self._new_builder(scan)
+        self._map_scans(self.builder, self.builder.segment_motion(scan), hurry)  # What moves stays out of the map.
         self.stats.counts["scans mapped"] += 1
 
-    def _absorb(self, builder: MapBuilder, scans: Iterable[MapScan], hurry: bool) -> None:
+    def _map_scans(self, builder: MapBuilder, scans: Iterable[MapScan], hurry: bool) -> None:
+        """Takes each scan through the steps of mapping. Labelling follows in mapping/segmented_map.py."""
         for scan in scans:
             self._monitor.add(scan.segmented.scan, scan.segmented.tracks > 0)  # Scans, poses and colours must agree.
-            builder.follow(scan)  # Loops close, what is left behind becomes a submap, and what is revisited thaws.
-            builder.anchor(scan)  # Each occupied voxel keeps one point.
-            for keyframe in builder.select_keyframes(scan):
-                builder.fit(keyframe, hurry)  # Gaussians start at the anchors, and learn colour and depth.
+            builder.update_submaps(scan)  # Loop closure; submaps are finished, or reactivated.
+            builder.add_anchors(scan)  # Each occupied voxel keeps one point.
+            for keyframe in builder.select_keyframes(scan):  # Keyframe selection: mapping/keyframes.py.
+                builder.fit_gaussians(keyframe, hurry)  # Gaussians start at the anchors, and learn colour and depth.
                 if not hurry:
-                    builder.perceive(keyframe)  # If the view adds enough, its masks and language go on to the anchors.
-        self.odometry.correction = builder.route.correction
+                    builder.select_view(keyframe)  # View selection, then masks and language: mapping/view_selection.py.
+        self.odometry.correction = builder.path.correction
 
     def locate(self, frame: Frame) -> Scan | None:
-        """Gives the frame its place in the level world, or None if it is skipped."""
+        """Odometry: returns the frame as a scan with its pose in the level world, or None if it is skipped."""
         self._units.add(frame)
         if self.odometry is self._unplaced and self.builder:
             if frame.world_from_sensor is None:
@@ -117,23 +120,23 @@ class Mapper:
             return self.odometry.locate(frame)
 
     def flush(self, hurry: bool = False) -> None:
-        """Maps the latest scans now. They wait for `motion.delay`, until later ones have shown what moves."""
+        """Maps the latest scans now. Otherwise they wait for `motion.delay`, until later ones show what moves."""
         if self.builder:
-            self._absorb(self.builder, self.builder.flush(), hurry)
+            self._map_scans(self.builder, self.builder.flush(), hurry)
         self._monitor.flush()
 
     def relabel(self, vocabulary: Vocabulary) -> None:
-        """For the snapshots to come. The texts are encoded now, so that a fault there shows before any mapping."""
+        """Sets the classes of later snapshots. Their texts are encoded now, so that an error shows before mapping."""
         labelling = Labelling(vocabulary, self.models.encoder)
         _ = labelling.classifier
         self._labelling = labelling
 
     def snapshot(self) -> PanopticMap:
-        """The map so far, labelled. Mapping may go on."""
+        """Labels and returns the map so far. Mapping may go on, and instances keep their ids."""
         return self._labelled(lasting=True)
 
     def preview(self) -> PanopticMap:
-        """A snapshot that has no bearing on the finished map. So the ids of what is near the sensor do not last."""
+        """Returns a snapshot that has no bearing on the finished map. Ids near the sensor may change later."""
         return self._labelled(lasting=False)
 
     def _labelled(self, lasting: bool) -> PanopticMap:
@@ -148,43 +151,43 @@ class Mapper:
                 self._labelling.vocabulary, atlas.submaps() if lasting else atlas.finished()
             )
             if not lasting:
-                contents = with_preview(contents, atlas.active.frozen(), self.builder)
+                contents = self.builder.with_preview(contents)
             self._labelling.predictions(contents.submaps[-1])
         return PanopticMap(contents, self.models.encoder, self._labelling)
 
     def finish(self) -> PanopticMap:
-        """A snapshot of all the scans, after a last polish of the Gaussians."""
+        """Maps the waiting scans, polishes the Gaussians, and returns the labelled map."""
         self.flush()
         if self.builder:
-            self.builder.keyframes.conclude()
-            self.builder.view_selector.conclude()
-            with self.stats.timed("submaps"):
-                self.builder.atlas.merge_overlaps()
-            self.odometry.correction = self.builder.route.correction
-            with self.stats.timed("splatting"):
-                self.builder.atlas.active.polish()
-        known = self.snapshot()
-        if not any(submap.evidence.any() for submap in known.contents.submaps):
+            self.builder.finish()
+            self.odometry.correction = self.builder.path.correction
+        finished = self.snapshot()
+        if not any(submap.evidence.any() for submap in finished.contents.submaps):
             raise self._failure("Nothing could be labelled: no image showed the scans' points.")
-        return known
+        return finished
 
-    def resume(self, contents: MapData, work: BuilderState, frames: Iterable[Frame]) -> None:
-        """Goes on from a checkpoint. `frames` are those that are in it.
+    def resume(self, contents: MapData, state: BuilderState, frames: Iterable[Frame]) -> None:
+        """Restores a new mapper from a checkpoint. `frames` are the frames that the checkpoint holds.
 
-        Odometry and the tracking of movers go over them again. A path that differed by a centimetre would have
-        other images chosen for the models, and so give other labels.
+        Odometry and the tracking of movers go over them again. A path that differed by a centimetre would have other
+        images chosen for the models, and so give other labels.
         """
-        self.builder = restore_builder(contents, work, self._carry_on)
+        metadata = replace(contents.metadata, last_id=state.atlas.last_id)
+        tracked = replace(contents.dynamic_objects, tracks=state.tracks)
+        self.builder = self._builder_from(replace(contents, metadata=metadata, submaps=(), dynamic_objects=tracked))
+        self.builder.load_state(contents, state)
         self.relabel(contents.vocabulary)
         frames = self.builder.image_recorder.retake(frames)
-        for frame, pose in islice(zip(frames, work.poses, strict=True), max(len(work.poses) - _RUN_UP, 0), None):
+        for frame, pose in islice(
+            zip(frames, state.poses, strict=True), max(len(state.poses) - _MAX_RETRACED, 0), None
+        ):
             scan = self.odometry.retrace(frame, pose, contents.metadata.world_from_poses)
             self.builder.movers.rehearse(scan)
             self._monitor.add(scan)
-        self.odometry.correction = self.builder.route.correction
+        self.odometry.correction = self.builder.path.correction
 
-    def _begin(self, scan: Scan) -> MapBuilder:
-        """Sizes and classes follow the sensor, which the first scan shows."""
+    def _new_builder(self, scan: Scan) -> MapBuilder:
+        """Starts an empty map. Its voxel size and default classes depend on the kind of sensor of the first scan."""
         sensor, sensor_origin = scan.frame.sensor, scan.world_from_sensor[:3, 3]
         origin, voxel = sensor_origin.round(), getattr(self.config.mapping, f"{sensor}_voxel")
         metadata = MapMetadata(
@@ -196,14 +199,15 @@ class Mapper:
         if given is not None and not np.array_equal(scan.world_from_sensor, given):
             metadata = replace(metadata, levelling=tuple(world_from_given.ravel().tolist()))
         builder = MapBuilder(metadata, self.config, self.models, self.stats, None, self._offload, self._live)
-        if self._given is not None:
-            cloud = transform(world_from_given if given is None else metadata.world_from_poses, self._given)
+        if self._initial_cloud is not None:
+            cloud = transform(world_from_given if given is None else metadata.world_from_poses, self._initial_cloud)
             builder.atlas.active.add(cloud - origin, sensor_origin - origin, scan.frame.stamp)
         if not self._labelling:
             self.relabel(load_vocabulary(_DEFAULT_CLASSES[sensor]))
         return builder
 
-    def _carry_on(self, start: MapData) -> MapBuilder:
+    def _builder_from(self, start: MapData) -> MapBuilder:
+        """Starts from a stored map, which must have been made with the same encoder."""
         metadata = start.metadata
         if not same_model(metadata.encoder, self.models.encoder.name):
             raise InputError(

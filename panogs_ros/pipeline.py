@@ -1,4 +1,4 @@
-"""Whole jobs: a recording to an output folder, and an output folder to another vocabulary."""
+"""Whole jobs: map a recording into an output folder, or label such a folder with another vocabulary."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from panogs_ros.checkpoints.journal import Journal
 from panogs_ros.checkpoints.provenance import OtherJobError
+from panogs_ros.checkpoints.resumable_run import ResumableRun
 from panogs_ros.config import Config
 from panogs_ros.core.frame import Frame
 from panogs_ros.core.prefetch import ahead
@@ -33,7 +33,7 @@ from panogs_ros.viewer.report import describe_run, write_report
 Watch = Callable[[Callable[[], PanopticMap]], None]
 
 _CONSOLE = Console(stderr=True)
-_AHEAD = 16  # scans that may be read and located before they are mapped
+_AHEAD = 16  # scans that may be read and located before they are mapped; more would only cost memory
 
 
 def run(
@@ -46,101 +46,113 @@ def run(
     resume: bool = False,
     watch: Watch | None = None,
 ) -> PanopticMap:
-    """With `resume`, it does what an earlier run of this job has left undone. Another job's map needs `overwrite`.
+    """Maps a recording, and writes the map, its exports and a report into `output`.
 
-    Once something is mapped, `watch` is called after each scan with a function that gives a preview of the map.
+    With `resume`, it does what an earlier run of this job has left undone. Another job's map needs `overwrite`. Once
+    something is mapped, `watch` is called after each scan with a function that gives a preview of the map.
     """
     if not (overwrite or resume) and is_under_way(output):
         raise InputError(f"{output} holds an unfinished map. Finish it with --resume, or start anew with --overwrite.")
     vocabulary = load_vocabulary(config.classes) if config.classes else None
     check = partial(claim, output, overwrite or resume, vocabulary, scan_labels)
     # Resuming a finished map replaces nothing, so the user's files are checked only if there is mapping to do.
-    with _held(output, None if resume and holds_map(output) else check):
-        journal = Journal(output, source, config)
+    with _claimed_and_locked(output, None if resume and holds_map(output) else check):
+        job = ResumableRun(output, source, config)
         if resume:
-            _recover(journal, overwrite)
-        if journal.stored and journal.stored.contents.finished:
-            known = PanopticMap.load(output, models.encoder if models else None)
+            _recover(job, overwrite)
+        if job.stored and job.stored.contents.finished:
+            panoptic_map = PanopticMap.load(output, models.encoder if models else None)
             if not all((output / name).exists() for name in ALWAYS_DERIVED):
                 with adding_derived(output) as stage:
-                    write_exports(known, stage)
-                    write_report(known, stage, describe_run(source.stats, config))
+                    write_exports(panoptic_map, stage)
+                    write_report(panoptic_map, stage, describe_run(source.stats, config))
         else:
             check()
             with _CONSOLE.status("Loading the models"):
-                mapper = Mapper(config, source.stats, models, offload=journal.offload)
-            with _CONSOLE.status("Retracing the path up to the checkpoint") if journal.stored else nullcontext():
-                journal.restore(mapper)
-            known = _map(mapper, journal, len(source), watch)
+                mapper = Mapper(config, source.stats, models, offload=job.checkpointer.offload)
+            with _CONSOLE.status("Retracing the path up to the checkpoint") if job.stored else nullcontext():
+                job.restore(mapper)
+            panoptic_map = _map(mapper, job, len(source), watch)
             with _CONSOLE.status("Saving"):
-                write_outputs(known, output, mapper.stats, config)
+                write_outputs(panoptic_map, output, mapper.stats, config)
         if scan_labels and not has_scan_labels(output):
-            write_scan_labels(known, progress(source, "Labelling scans"), output)
-    return known
+            write_scan_labels(panoptic_map, progress(source, "Labelling scans"), output)
+    return panoptic_map
 
 
-def write_outputs(known: PanopticMap, folder: Path, stats: RunStats, config: Config) -> None:
-    """Replaces any map that is there."""
-    known.save(folder, overwrite=True)
+def write_outputs(panoptic_map: PanopticMap, folder: Path, stats: RunStats, config: Config) -> None:
+    """Saves a map with its exports and report. It replaces any map that is in the folder."""
+    panoptic_map.save(folder, overwrite=True)
     with adding_derived(folder) as stage:
-        write_report(known, stage, describe_run(stats, config))
+        write_report(panoptic_map, stage, describe_run(stats, config))
 
 
-def relabel(known: PanopticMap, folder: Path, classes: str, output: Path | None, inputs: list[Path]) -> PanopticMap:
-    """`known` is the map in `folder`. Scan labels are written if there are `inputs`, and are never left stale."""
+def relabel(
+    panoptic_map: PanopticMap, folder: Path, classes: str, output: Path | None, inputs: list[Path]
+) -> PanopticMap:
+    """Labels the map that was loaded from `folder` with other classes, and saves it there or in `output`.
+
+    Scan labels are written if `inputs` name the recording. Old ones are never left beside a map with new labels.
+    """
     output = output or folder
     in_place = output.resolve() == folder.resolve()
     if in_place and not inputs and any(map(own_files(folder).present, SCAN_LABELS)):
         raise InputError(f"{folder} holds scan labels. Name the input too, to rewrite them, or a new folder with -o.")
     if in_place and is_under_way(folder):
         raise InputError(f"{folder} holds an unfinished map. Finish it with --resume, or name a new folder with -o.")
-    known, earlier = known.relabel(classes), read_run(folder)
+    panoptic_map, earlier = panoptic_map.relabel(classes), read_run(folder)
     earlier["settings"] = earlier.get("settings", {}) | {"classes": classes}
     source = open_source(*inputs, config=Config(input=earlier["settings"].get("input"))) if inputs else None
-    known.instances()  # A missing model fails here, before anything is replaced.
-    frames = source and own_frames(known.contents, progress(source, "Labelling scans"), folder)
-    check = partial(claim, output, in_place, known.vocabulary, bool(inputs))
-    with _held(output, check), staged_scan_labels(known, frames, output) if frames else nullcontext():
-        known.save(output, overwrite=in_place)
+    panoptic_map.instances()  # A missing model fails here, before anything is replaced.
+    frames = source and own_frames(panoptic_map.contents, progress(source, "Labelling scans"), folder)
+    check = partial(claim, output, in_place, panoptic_map.vocabulary, bool(inputs))
+    with (
+        _claimed_and_locked(output, check),
+        staged_scan_labels(panoptic_map, frames, output) if frames else nullcontext(),
+    ):
+        panoptic_map.save(output, overwrite=in_place)
         with adding_derived(output) as stage:
-            write_report(known, stage, earlier)
-    return known
+            write_report(panoptic_map, stage, earlier)
+    return panoptic_map
 
 
 def progress(source: Source, doing: str) -> Iterable[Frame]:
+    """Gives the source's frames, and shows a progress bar with the title `doing`."""
     return track(source, doing, len(source), console=_CONSOLE)
 
 
-def _recover(journal: Journal, overwrite: bool) -> None:
+def _recover(job: ResumableRun, overwrite: bool) -> None:
+    """Finds an earlier run's map. With `overwrite`, one that cannot be resumed is ignored."""
     try:
         with _CONSOLE.status("Comparing the input with the map"):
-            journal.recover()
+            job.recover()
     except (OtherJobError, DamagedMapError):
         if not overwrite:
             raise
-    if journal.stored:
-        scans = len(journal.stored.contents.trajectory.stamps)
-        logger.warning("The map is finished." if journal.stored.contents.finished else f"Going on after scan {scans}.")
+    if job.stored:
+        scans = len(job.stored.contents.trajectory.stamps)
+        logger.warning("The map is finished." if job.stored.contents.finished else f"Going on after scan {scans}.")
 
 
-def _map(mapper: Mapper, journal: Journal, total: int, watch: Watch | None) -> PanopticMap:
-    with closing(ahead(filter(None, map(mapper.locate, journal.frames)), _AHEAD)) as scans:
-        for scan in track(scans, "Mapping", total - len(journal.provenance.prints), console=_CONSOLE):
+def _map(mapper: Mapper, job: ResumableRun, total: int, watch: Watch | None) -> PanopticMap:
+    """Maps the remaining frames. Reading and odometry run ahead in another thread."""
+    with closing(ahead(filter(None, map(mapper.locate, job.frames)), _AHEAD)) as scans:
+        for scan in track(scans, "Mapping", total - len(job.provenance.checksums), console=_CONSOLE):
             mapper.integrate(scan)
-            journal.note(mapper, scan)
+            job.after_scan(mapper, scan)
             if watch and mapper.has_map:
                 watch(mapper.preview)
     try:
         with _CONSOLE.status("Labelling"):
-            known = mapper.finish()
+            panoptic_map = mapper.finish()
     except NothingMappedError:
-        journal.archive.abandon()
+        job.checkpointer.discard()
         raise
-    return PanopticMap(journal.provenance.sign(known.contents), known.encoder, known.labelling)
+    return PanopticMap(job.provenance.sign(panoptic_map.contents), panoptic_map.encoder, panoptic_map.labelling)
 
 
 @contextmanager
-def _held(folder: Path, check: Callable[[], None] | None) -> Iterator[None]:
+def _claimed_and_locked(folder: Path, check: Callable[[], None] | None) -> Iterator[None]:
     """Locks the folder. `check` runs before that too, so that a folder that it refuses gets no lock file."""
     if check:
         check()

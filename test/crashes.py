@@ -14,8 +14,8 @@ from fakes import FakeEncoder, fake_models
 from scenes import Replayed, quick_config, small_street
 
 from panogs_ros import InputError, PanopticMap, pipeline
+from panogs_ros.checkpoints import checkpointer
 from panogs_ros.simulation import Lidar
-from panogs_ros.store import writing as archive
 from panogs_ros.store.folder import holds_map
 
 KILLS = 20
@@ -82,7 +82,7 @@ def full_disk(folder):
 
 
 def main(folder):
-    archive.PERIOD = 0.2
+    checkpointer.PERIOD = 0.2
     run(folder / "unbroken")
     start = time.process_time()
     run(folder / "warm")

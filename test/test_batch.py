@@ -16,10 +16,10 @@ from panogs_ros.batch import cluster
 from panogs_ros.batch.job import Job
 from panogs_ros.batch.recordings import find_recordings
 from panogs_ros.batch.runner import run_batch
+from panogs_ros.checkpoints import checkpointer
 from panogs_ros.cli import app
 from panogs_ros.export import scan_labels
 from panogs_ros.simulation import Lidar, write_bag
-from panogs_ros.store import writing as archive
 from panogs_ros.store.lock import locked
 
 HERE, SCANS = Path(__file__).parent, 3
@@ -116,8 +116,8 @@ def test_a_run_that_was_killed_after_saving_its_map_gets_its_labels(job, monkeyp
 def test_a_run_that_was_killed_while_mapping_goes_on_from_its_checkpoint(job, monkeypatch, caplog):
     job = replace(job, config=load_config(None, SETTINGS | {"motion.enabled": False}))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(archive, "PERIOD", 0)
-        patch.setattr(archive, "_IDLE", 0)
+        patch.setattr(checkpointer, "PERIOD", 0)
+        patch.setattr(checkpointer, "_IDLE", 0)
         patch.setattr(pipeline.Mapper, "finish", Mock(side_effect=KeyboardInterrupt))
         job.run(None, 1)
     assert not job.is_finished(overwrite=False)

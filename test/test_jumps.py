@@ -13,7 +13,6 @@ from scipy.spatial import cKDTree
 from panogs_ros import Mapper
 from panogs_ros.core.geometry import invert, separation, transform
 from panogs_ros.core.run_stats import RunStats
-from panogs_ros.mapping.state import save_state
 from panogs_ros.odometry.corrected_path import CorrectedPath
 from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.store.records import offload_to_temporary_file
@@ -122,13 +121,13 @@ def test_the_map_is_the_clean_one_in_the_final_frame(street, jump):
 def test_a_run_goes_on_from_a_checkpoint_after_a_jump(street):
     frames = [remounted(frame, world=pose(180)) for frame in jumping(street, JUMPS["sideways"], False, range(2, 12))]
     first = mapped(frames[:9], **{"motion.enabled": False})
-    contents, work = save_state(first.builder, first.vocabulary)
+    contents, work = first.builder.checkpoint(first.vocabulary)
     resumed = mapped([], **{"motion.enabled": False})
     resumed.resume(contents, offload_to_temporary_file(work), frames[:9])
     for frame in frames[9:]:
         first.add(frame)
         resumed.add(frame)
-    np.testing.assert_allclose(resumed.builder.route.poses, first.builder.route.poses, atol=1e-9)
+    np.testing.assert_allclose(resumed.builder.path.poses, first.builder.path.poses, atol=1e-9)
     np.testing.assert_allclose(resumed.finish().trajectory.poses, first.finish().trajectory.poses, atol=1e-9)
 
 

@@ -11,9 +11,9 @@ from fakes import FakeEncoder, FakeMasker, fake_models
 from scenes import quick_config, small_street
 
 from panogs_ros import PanopticMap, panoptic_map
+from panogs_ros.checkpoints import checkpointer
 from panogs_ros.models import loading as models
 from panogs_ros.nodes import map_manager as keeping
-from panogs_ros.store import writing as archive
 from panogs_ros.store.folder import WriteError, holds_map
 from panogs_ros.store.reading import read_run
 
@@ -23,8 +23,8 @@ def node(monkeypatch, tmp_path):
     """`drive` maps more scans, and returns once the checkpoint that follows them is written."""
     monkeypatch.setattr(keeping, "load_models", lambda *_: fake_models())
     monkeypatch.setattr(keeping, "warm_up", Mock())
-    monkeypatch.setattr(archive, "PERIOD", 0)
-    monkeypatch.setattr(archive, "_IDLE", 0)
+    monkeypatch.setattr(checkpointer, "PERIOD", 0)
+    monkeypatch.setattr(checkpointer, "_IDLE", 0)
     manager = keeping.Keeper(quick_config(**{"node.output": str(tmp_path / "out")}), Mock(), Mock())
     frames = iter(small_street(6))
 
@@ -66,7 +66,7 @@ def test_a_reset_discards_the_checkpoint_unless_that_is_what_was_loaded(node, tm
 
 
 def test_mapping_outlives_a_full_disk(node, monkeypatch):
-    monkeypatch.setattr(archive.Archive, "_put", Mock(side_effect=WriteError))
+    monkeypatch.setattr(checkpointer.MapWriter, "_put", Mock(side_effect=WriteError))
     node.drive(1)
     node.drive(1)
     session = node.manager.session

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from panogs_ros import Mapper, PanopticMap
 from panogs_ros.core.geometry import invert, rigid, separation, transform
-from panogs_ros.mapping.state import save_state
 from panogs_ros.motion import Tracks
 from panogs_ros.odometry.corrected_path import CorrectedPath
 from panogs_ros.odometry.loop_matching import match
@@ -159,14 +158,14 @@ def test_anchored_poses_are_never_corrected(frames):
 
 def test_a_checkpoint_keeps_the_graph_as_it_was(closed):
     mapper, known, drifted = closed
-    contents, work = save_state(mapper.builder, known.vocabulary)
+    contents, work = mapper.builder.checkpoint(known.vocabulary)
     resumed = mapped([])
     resumed.resume(contents, offload_to_temporary_file(work), drifted)
     ours, theirs = resumed.builder, mapper.builder
-    assert ours.route.graph.loops == theirs.route.graph.loops != []
+    assert ours.path.graph.loops == theirs.path.graph.loops != []
     assert [entry.node for entry in ours.atlas.submap_index] == [entry.node for entry in theirs.atlas.submap_index]
-    np.testing.assert_array_equal(ours.route.graph.distances(0), theirs.route.graph.distances(0))
-    np.testing.assert_array_equal(ours.route.trajectory().poses, known.trajectory.poses)
+    np.testing.assert_array_equal(ours.path.graph.distances(0), theirs.path.graph.distances(0))
+    np.testing.assert_array_equal(ours.path.trajectory().poses, known.trajectory.poses)
     np.testing.assert_array_equal(resumed.odometry.correction, mapper.odometry.correction)
 
 

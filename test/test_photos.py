@@ -13,13 +13,13 @@ from fakes import FakeEncoder, fake_models
 from scenes import Replayed, quick_config, sheet, small_street
 
 from panogs_ros import Mapper, PanopticMap, pipeline
+from panogs_ros.checkpoints import checkpointer
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.core.frame import Frame, Image
 from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.core.upright import Turn
 from panogs_ros.motion import Tracks
-from panogs_ros.store import writing as archive
 from panogs_ros.store.reading import read_run
 from panogs_ros.viewer.camera_path import along
 from panogs_ros.viewer.portraits import Gallery
@@ -91,10 +91,10 @@ def test_a_standing_person_is_blurred_whatever_the_vocabulary(tmp_path, classes)
 
 def test_a_snapshot_is_saved_blurred_and_its_checkpoint_has_no_picture(tmp_path):
     """These are the calls of the node."""
-    checkpoints = archive.Archive(tmp_path / "live")
+    checkpoints = checkpointer.Checkpointer(lambda: tmp_path / "live")
     mapper = Mapper(quick_config(), models=fake_models(), offload=checkpoints.offload, live=True)
     mapper.add(square_frame(0))
-    checkpoints.checkpoint((known := mapper.snapshot()).contents)
+    checkpoints.write((known := mapper.snapshot()).contents)
     assert stored_pictures(tmp_path) == []
     known.save(tmp_path / "live", overwrite=True)
     [picture] = stored_pictures(tmp_path)
@@ -129,8 +129,8 @@ def test_relabel_blurs_the_photos_of_a_map_that_had_them_sharp(tmp_path, monkeyp
 
 
 def test_a_checkpoint_has_no_picture_and_resuming_takes_them_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "PERIOD", 0)
-    monkeypatch.setattr(archive, "_IDLE", 0)
+    monkeypatch.setattr(checkpointer, "PERIOD", 0)
+    monkeypatch.setattr(checkpointer, "_IDLE", 0)
     monkeypatch.setattr("panogs_ros.mapping.image_recorder._ALBUM", 2)
     frames = [replace(one, images=(on_its_side(one.images[0]),)) for one in small_street(12, image_size=(96, 64))]
     unbroken = run(tmp_path / "unbroken", frames)

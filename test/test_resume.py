@@ -10,11 +10,11 @@ from fakes import FakeEncoder, fake_models
 from scenes import Replayed, quick_config, small_street
 
 from panogs_ros import InputError, PanopticMap, mapper, pipeline
+from panogs_ros.checkpoints import checkpointer
 from panogs_ros.checkpoints.settings import first_difference, job_settings
 from panogs_ros.core.prefetch import ahead
 from panogs_ros.evaluation.output import Output
 from panogs_ros.simulation import Lidar, write_bag
-from panogs_ros.store import writing as archive
 
 SETTINGS = {"mapping.lidar_range": 10, "splatting.steps": 0, "splatting.final_passes": 0}
 FARTHER = {"mapping.lidar_range": 12}  # The first submap comes after half the range, which is 11 scans.
@@ -51,8 +51,8 @@ def frames():
 
 @pytest.fixture
 def at_each_scan(monkeypatch):
-    monkeypatch.setattr(archive, "PERIOD", 0)
-    monkeypatch.setattr(archive, "_IDLE", 0)
+    monkeypatch.setattr(checkpointer, "PERIOD", 0)
+    monkeypatch.setattr(checkpointer, "_IDLE", 0)
 
 
 @pytest.fixture

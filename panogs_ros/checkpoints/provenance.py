@@ -1,4 +1,4 @@
-"""What a map is made from, so that a run goes on only with the same input and settings."""
+"""Records what a map is made from, so that a run is resumed only with the same input and settings."""
 
 import zlib
 from collections import Counter
@@ -18,26 +18,33 @@ from panogs_ros.sources import Source
 
 
 class OtherJobError(InputError):
+    """The map in the output folder was made from other input or with other settings."""
+
     @classmethod
     def of(cls, output: Path, how: str) -> "OtherJobError":
+        """Makes the error. `how` says what differs."""
         return cls(f"Cannot resume the map in {output}: {how}. Repeat its command, or start anew with --overwrite.")
 
 
 class Provenance:
+    """A run's settings, and a running checksum of the frames that it has mapped."""
+
     def __init__(self, source: Source, config: Config) -> None:
         self._source, self._stats, self._scans = source, source.stats, len(source)
         self._settings = job_settings(config)
-        self.prints: list[int] = []  # for each scan that was mapped, a checksum of the input up to it
+        self.checksums: list[int] = []  # for each scan that was mapped, a checksum of the input up to it
 
     def add(self, frame: Frame) -> None:
+        """Adds a mapped frame's points, stamps, pose and camera mounts to the checksum."""
         poses = [frame.world_from_sensor, *(image.camera_from_sensor for image in frame.images)]
         numbers = [np.rint(1e3 * np.nan_to_num(pose)).ravel() for pose in poses if pose is not None]
         stamps = [frame.checksum, frame.stamp, *(image.stamp for image in frame.images)]
-        metadata = np.concatenate([stamps, *numbers], dtype=np.int64, casting="unsafe")
-        self.prints.append(zlib.crc32(metadata.data, self.prints[-1] if self.prints else 0))
+        summary = np.concatenate([stamps, *numbers], dtype=np.int64, casting="unsafe")
+        self.checksums.append(zlib.crc32(summary.data, self.checksums[-1] if self.checksums else 0))
 
     def sign(self, contents: MapData) -> MapData:
-        made_from = {"scans": self._scans, "checksum": self.prints[len(contents.trajectory.stamps) - 1]}
+        """Returns the map with a record of its input, its settings and the run's statistics."""
+        made_from = {"scans": self._scans, "checksum": self.checksums[len(contents.trajectory.stamps) - 1]}
         return replace(contents, run={"input": made_from, "settings": self._settings} | self._stats.as_dict())
 
     def check(self, contents: MapData, output: Path) -> None:
@@ -51,14 +58,14 @@ class Provenance:
             raise OtherJobError.of(output, f"its input had {run['input']['scans']} scans, and this has {self._scans}")
         for frame in islice(on_path(self._source, stamps), len(stamps)):
             self.add(frame)
-        if len(self.prints) != len(stamps) or self.prints[-1] != run["input"]["checksum"]:
+        if len(self.checksums) != len(stamps) or self.checksums[-1] != run["input"]["checksum"]:
             raise OtherJobError.of(output, "it was made from other input")
 
-    def carry_over(self, contents: MapData) -> None:
-        """Puts the earlier run's figures in the ledger. The source has counted what it has read again."""
+    def restore_stats(self, contents: MapData) -> None:
+        """Adds the earlier run's statistics to this run's. What the source has counted again is not counted twice."""
         stats, run = self._stats, contents.run
         stats.chosen |= run["chosen"] | stats.chosen
-        stats.counts |= Counter(run["counts"] | dict(stats.counts) | {"scans mapped": len(self.prints)})
+        stats.counts |= Counter(run["counts"] | dict(stats.counts) | {"scans mapped": len(self.checksums)})
         stats.dropped |= Counter(run["dropped"] | dict(stats.dropped))
         stats.seconds |= run["seconds"]
         stats.notices[:] = dict.fromkeys([*run["notices"], *stats.notices])

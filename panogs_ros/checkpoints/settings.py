@@ -1,4 +1,4 @@
-"""The settings that make two jobs the same."""
+"""Compares the settings of two runs, to tell whether they do the same job."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from panogs_ros.store.record_file import digest_of
 
 
 def job_settings(config: Config) -> dict[str, Any]:
-    """Those that the output depends on. A file of classes counts by what it says."""
+    """Returns the settings that the output depends on. A file of classes counts by its content, not its name."""
     classes = digest_of(load_vocabulary(config.classes).model_dump_json().encode()) if config.classes else ""
     return config.model_dump(mode="json", exclude={"device", "node"}) | {"classes": classes}
 

@@ -1,4 +1,4 @@
-"""The part of the map around the sensor, which still learns."""
+"""The active map: the anchors and Gaussians around the sensor, which new scans and images still change."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,16 +20,16 @@ from panogs_ros.voxels.anchors import AnchorGrid, Anchors
 from panogs_ros.voxels.neighbours import Surface
 from panogs_ros.voxels.visibility import Visibility, visible_anchors
 
-_SURELY = 255  # as a count of misses: seen through from the very place from which it was seen
+_CERTAIN_MISS = 255  # the count of misses that marks an anchor as seen through from the place from which it was seen
 _SAME_PLACE = 0.02  # metres; from so near, the same rays would hit even a wire again
-_CLEARING = 25 * 10**7  # nanoseconds between the scans that the whole active map is checked against
-_CLIPPED = 0.1  # of a poor view's weight, for the anchors that lie in its black or white parts
-_NEAR = 50  # voxels; a view from nearer shows too little around a point to be worth more
+_CLEARING_PERIOD = 25 * 10**7  # nanoseconds between checks of all anchors against a scan; more checks cost more time
+_CLIPPED_WEIGHT = 0.1  # share of a poor view's weight that is left for the anchors in its black or white parts
+_NEAR_DEPTH = 50  # voxels; a view from nearer shows too little around a point to be worth more
 
 
 @dataclass(frozen=True, eq=False)
 class ActiveMapState:
-    """An active map as arrays, less the keyframes that its Gaussians are fitted to."""
+    """An active map as arrays, without the keyframes that its Gaussians are fitted to."""
 
     anchors: Anchors
     gaussians: Gaussians
@@ -38,14 +38,19 @@ class ActiveMapState:
 
 
 class ActiveMap:
+    """The anchors near the sensor, with their Gaussians and the 2D models' observations of them.
+
+    An anchor's evidence is the sum of the weights of the views in which the 2D models saw it.
+    """
+
     def __init__(self, config: Config, voxel: float, device: torch.device, stats: RunStats | None = None) -> None:
         self.grid = AnchorGrid(voxel)
-        frozen = config.splatting.freeze_positions or bool(config.mapping.init_cloud)
+        fixed = config.splatting.freeze_positions or bool(config.mapping.init_cloud)
         self.splats = GaussianOptimiser(
-            config.splatting.model_copy(update={"freeze_positions": frozen}), voxel, device, stats
+            config.splatting.model_copy(update={"freeze_positions": fixed}), voxel, device, stats
         )
         self._observations: list[Observation] = []
-        self._coming: list[Callable[[], Observation | None]] = []
+        self._pending: list[Callable[[], Observation | None]] = []
         self._latest = 0  # the stamp of the last scan
         # A row for each anchor that has been seeded.
         self._normals = np.zeros((0, 3), np.float32)
@@ -57,21 +62,22 @@ class ActiveMap:
     def departed(self) -> np.ndarray:
         """[N] bool: the anchors that scans have seen through. A pole or a wire stays, as it slips between the rays."""
         departed, points = self._misses >= MISSES, self.grid.anchors.points
-        doubtful = np.flatnonzero(departed & (self._misses < _SURELY))
+        doubtful = np.flatnonzero(departed & (self._misses < _CERTAIN_MISS))
         departed[doubtful] = ~lie_on_lines(points[doubtful], points[self.grid.around(doubtful)])
         return departed
 
     @property
     def observations(self) -> list[Observation]:
-        """Waits for those that the 2D models are still at."""
-        while self._coming:
-            if (seen := self._coming.pop(0)()) is not None:
+        """The 2D models' results for each view. It waits for those that are not finished yet."""
+        while self._pending:
+            if (seen := self._pending.pop(0)()) is not None:
                 self._observations.append(seen)
         return self._observations
 
     @property
     def views(self) -> int:
-        return len(self._observations) + len(self._coming)
+        """The number of observations, finished or not."""
+        return len(self._observations) + len(self._pending)
 
     def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> None:
         """Adds [N, 3] points that were seen from `sensor_origin`."""
@@ -93,67 +99,77 @@ class ActiveMap:
         hit = anchors.stamps == stamp
         new = np.flatnonzero(hit & ~np.pad(proved, (0, len(hit) - len(proved))))
         misses[new] = np.minimum(segmented.misses(anchors.points[new], world_from_map), MISSES)
-        if stamp // _CLEARING != self._latest // _CLEARING:
-            empty = np.flatnonzero(segmented.sees_through(anchors.points, world_from_map) & ~hit & (misses < _SURELY))
+        if stamp // _CLEARING_PERIOD != self._latest // _CLEARING_PERIOD:
+            empty = np.flatnonzero(
+                segmented.sees_through(anchors.points, world_from_map) & ~hit & (misses < _CERTAIN_MISS)
+            )
             surely = (misses[empty] > 0) & (
                 np.linalg.norm(anchors.sensor_origins[empty] - sensor_origin, axis=1) < _SAME_PLACE
             )
-            misses[empty] = np.where(surely, _SURELY, np.minimum(misses[empty] + 1, MISSES))
+            misses[empty] = np.where(surely, _CERTAIN_MISS, np.minimum(misses[empty] + 1, MISSES))
         self._latest = stamp
 
     def seed(self) -> None:
         """Starts a Gaussian at each new anchor. It waits for a keyframe, by when the normals are better."""
-        fresh, surface = self._catch_up()
+        fresh, surface = self._extend_rows()
         self.splats.seed(self.grid.anchors.points[fresh], surface.normals, surface.spacings, fresh)
 
     def visible_anchors(self, view: View) -> Visibility:
+        """Finds the anchors that a view shows, and where in the image it shows them."""
         self.seed()
-        gone = (self._misses >= MISSES) & (self.grid.anchors.stamps < self._latest)  # These hide nothing.
+        gone = (self._misses >= MISSES) & (self.grid.anchors.stamps < self._latest)  # They occlude nothing.
         return visible_anchors(
             view, self.grid.anchors.points, self._normals, np.where(gone, np.float32(0), self._spacings)
         )
 
-    def paint(self, view: View, visibility: Visibility, hurry: bool) -> None:
+    def fit_gaussians(self, view: View, visibility: Visibility, hurry: bool) -> None:
+        """Fits the Gaussians to a keyframe. In a `hurry` they only take its colours, and are not optimised."""
         visible = np.zeros(len(self.grid), bool)
         visible[visibility.anchors] = True
         self.splats.observe(view, visible, hurry)
 
     def polish(self) -> None:
+        """Optimises the Gaussians once more, at the end of a run."""
         self.seed()
         self.splats.polish()
 
     def weigh(self, view: View, visibility: Visibility) -> np.ndarray:
-        """What the view would add to each of its anchors' evidence. A near and well exposed view adds most."""
-        weights = view.worth / (1 + (visibility.depths / (_NEAR * self.grid.voxel)) ** 2)
+        """Returns what the view would add to each of its anchors' evidence. A near, well exposed view adds most."""
+        weights = view.worth / (1 + (visibility.depths / (_NEAR_DEPTH * self.grid.voxel)) ** 2)
         if view.worth < 1:  # In a well exposed picture, what is black or white is a thing of that colour.
-            weights[is_clipped(visibility.sample(view.pixels))] *= _CLIPPED
+            weights[is_clipped(visibility.sample(view.pixels))] *= _CLIPPED_WEIGHT
         return weights
 
     def novelty(self, view: View, visibility: Visibility) -> float:
-        """The share of their evidence that the view would bring to its anchors."""
+        """Returns the share of their total evidence that the view would bring to its anchors, from 0 to 1."""
         weights = self.weigh(view, visibility)
         return float(np.average(weights / (weights + self._evidence[visibility.anchors]), weights=np.sqrt(weights)))
 
     def unseen(self, visibility: Visibility) -> int:
+        """Counts the visible anchors that the 2D models have never seen."""
         return int((self._evidence[visibility.anchors] == 0).sum())
 
     def surface_of(self, visibility: Visibility) -> Surface:
-        """Afresh, since more scans have come. Later views gain from that too."""
+        """Estimates the normals and neighbours of the visible anchors again, and keeps them for later views."""
         surface = self.grid.surface(visibility.anchors)
         self._normals[visibility.anchors], self._spacings[visibility.anchors] = surface.normals, surface.spacings
         return surface.among(visibility.anchors, len(self.grid))
 
     def expect(self, visibility: Visibility, weights: np.ndarray, result: Callable[[], Observation | None]) -> None:
-        """The view's evidence counts at once, so that the choice of views does not depend on the models' speed."""
-        self._coming.append(result)
+        """Adds an observation that the 2D models are still working on. `result` waits for it.
+
+        Its evidence counts at once, so that view selection does not depend on the models' speed.
+        """
+        self._pending.append(result)
         self._evidence[visibility.anchors] += weights
 
     def record(self, observation: Observation) -> None:
+        """Adds a finished observation."""
         self.observations.append(observation)
         self._evidence[observation.anchors] += observation.weights
 
     def release(self, leaving: np.ndarray) -> Gaussians:
-        """Gives up some anchors, and returns their Gaussians."""
+        """Removes the anchors where the [N] bool `leaving` is true, and returns their Gaussians."""
         staying, self.grid = self.grid.anchors.take(~leaving), AnchorGrid(self.grid.voxel)
         numbers = np.full(len(leaving), -1, np.int32)
         numbers[~leaving] = self.grid.merge(staying)
@@ -164,16 +180,16 @@ class ActiveMap:
         return self.splats.retire(leaving)
 
     def reactivate(self, submap: Submap) -> None:
-        """Takes a finished submap up again. All that it knew counts as one more observation.
+        """Merges a finished submap into the active map. Its language counts as one more observation.
 
         An anchor that both have takes the stored id, and keeps one set of Gaussians: the stored, if a camera saw them.
         """
         self.seed()
-        known, numbers = len(self.grid), self.grid.merge(submap.placed_anchors())
-        self._catch_up()
-        fresh, ids = numbers >= known, submap.objects.ids[submap.objects.of_segments][submap.segments]
+        count, numbers = len(self.grid), self.grid.merge(submap.placed_anchors())
+        self._extend_rows()
+        fresh, ids = numbers >= count, submap.objects.ids[submap.objects.of_segments][submap.segments]
         self.ids[numbers[ids > 0]] = ids[ids > 0]
-        self._misses[numbers[fresh]] = submap.departed[fresh] * _SURELY
+        self._misses[numbers[fresh]] = submap.departed[fresh] * _CERTAIN_MISS
         stored, gaussians = fresh | ((submap.evidence > 0) & ~submap.departed), submap.placed_gaussians()
         gaussians = gaussians.take(stored[gaussians.anchors])
         self.splats.restore(replace(gaussians, anchors=numbers[gaussians.anchors]))
@@ -182,19 +198,20 @@ class ActiveMap:
         if submap.evidence.any():
             self.record(submap.as_observation().renumbered(numbers))
 
-    def frozen(self) -> ActiveMapState:
-        """It shares arrays with the map, so use it before the next scan."""
+    def state(self) -> ActiveMapState:
+        """Returns the active map as arrays. They are not copies, so use them before the next scan."""
         rows = self._normals, self._spacings, self._evidence, self.ids, self._misses
         return ActiveMapState(self.grid.anchors, self.splats.gaussians(), tuple(self.observations), rows)
 
-    def restore(self, frozen: ActiveMapState) -> None:
+    def load_state(self, state: ActiveMapState) -> None:
         """Restores the active map from a checkpoint. It must be empty."""
-        self.grid.merge(frozen.anchors)
-        self.splats.restore(frozen.gaussians)
-        self._observations, self._latest = list(frozen.observations), int(frozen.anchors.stamps.max(initial=0))
-        self._normals, self._spacings, self._evidence, self.ids, self._misses = map(np.copy, frozen.rows)
+        self.grid.merge(state.anchors)
+        self.splats.restore(state.gaussians)
+        self._observations, self._latest = list(state.observations), int(state.anchors.stamps.max(initial=0))
+        self._normals, self._spacings, self._evidence, self.ids, self._misses = map(np.copy, state.rows)
 
-    def _catch_up(self) -> tuple[np.ndarray, Surface]:
+    def _extend_rows(self) -> tuple[np.ndarray, Surface]:
+        """Gives each new anchor its row in the arrays. Returns the numbers and the surface of those anchors."""
         fresh = np.arange(len(self.ids), len(self.grid), dtype=np.int32)
         surface = self.grid.surface(fresh)
         self._normals, self._spacings = np.r_[self._normals, surface.normals], np.r_[self._spacings, surface.spacings]

@@ -1,9 +1,10 @@
-"""The whole map: finished submaps, which may leave memory, and the active part that moves with the sensor.
+"""The atlas: all the finished submaps, which may leave memory, and the active map that moves with the sensor.
 
-The active part is in odometry's frame, so a loop that closes changes poses and nothing else.
+The active map is in odometry's frame, so closing a loop changes poses and nothing else.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -15,28 +16,45 @@ from panogs_ros.core.run_stats import RunStats
 from panogs_ros.map.map_data import MapMetadata
 from panogs_ros.map.submap import Submap
 from panogs_ros.mapping.active import ActiveMap, ActiveMapState
-from panogs_ros.mapping.loop_closure import TRUSTED, close_loop
+from panogs_ros.mapping.loop_closure import DRIFT_FREE, close_loop
 from panogs_ros.mapping.segmented_map import segment_map
 from panogs_ros.mapping.submap_index import SubmapEntry, SubmapIndex
 from panogs_ros.odometry.corrected_path import CorrectedPath
 from panogs_ros.panoptic.association import InstanceIds
 
-_MARGIN = 1.15  # ranges; what lies farther is finished
-_STRIDE = 0.5  # ranges travelled between submaps
-_SLIVER = 0.05  # of the active map; less is not worth a submap
-_CONTEXT = 0.7  # of the way to what is finished; what is nearer to the sensor has no bearing on it
-_GLANCE = 0.05  # ranges travelled between looks for submaps to take up again
-_MAX_OBSERVATIONS = 300  # a sensor that stays in one place has its views summed up at this many
-_RECENT = 8  # nodes of the pose graph, among which a new submap's is
+# Distances are counted in ranges of the sensor, so that they suit a room and a street alike.
+_ACTIVE_RADIUS = 1.15  # ranges; what lies farther is finished. It exceeds 1, so that it is not reactivated at once.
+_SUBMAP_SPACING = 0.5  # ranges travelled between submaps; a wider spacing labels less often, and needs more memory
+_SMALLEST_SUBMAP = 0.05  # share of the active map's anchors; fewer are not worth labelling and a file
+_CONTEXT_RADIUS = 0.7  # share of the active radius; anchors nearer to the sensor have no bearing on a submap's labels
+_SEARCH_SPACING = 0.05  # ranges travelled between searches for submaps to reactivate
+_LINGER_RADIUS = 1.5  # ranges from the sensor, within which a reactivated submap may still be in the active map
+_MAX_OBSERVATIONS = 300  # views; a sensor that stays in one place has its views summed up at this many, to bound memory
+_RECENT_NODES = 8  # the newest nodes of the pose graph, to the nearest of which a new submap is attached
+
+
+@dataclass(frozen=True, eq=False)
+class AtlasState:
+    """What a checkpoint holds of an atlas, besides its finished submaps."""
+
+    active: ActiveMapState
+    nodes: np.ndarray  # [M] the node of the pose graph that each finished submap is attached to
+    passed: np.ndarray  # [M] bool, as in `SubmapEntry`
+    last_finish: np.ndarray  # [3] where the sensor was when a submap was last due
+    last_search: np.ndarray = field(metadata={"stored_as": "last_glance"})  # [3] likewise, for a search
+    last_id: int  # of an instance
 
 
 class Atlas:
-    """`offload` stores a finished submap, and gives it back in a form that may leave memory."""
+    """Finishes submaps behind the sensor, closes loops, and reactivates submaps when the sensor comes back.
+
+    `offload` stores a finished submap, and gives it back in a form that may leave memory.
+    """
 
     def __init__(
         self,
         metadata: MapMetadata,
-        route: CorrectedPath,
+        path: CorrectedPath,
         config: Config,
         device: torch.device,
         stats: RunStats,
@@ -44,51 +62,59 @@ class Atlas:
     ) -> None:
         self.active, self.instance_ids = ActiveMap(config, metadata.voxel, device, stats), InstanceIds(metadata.last_id)
         self.reach, self.submap_index = config.mapping.reach(metadata.sensor), SubmapIndex()
-        self._route, self._graph = route, route.graph
+        self._path, self._graph = path, path.graph
         self._config, self._device, self._stats, self._offload = config, device, stats, offload
-        self.last_finish: np.ndarray | None = None
-        self.last_search = np.full(3, np.inf)
+        self._last_finish: np.ndarray | None = None
+        self._last_search = np.full(3, np.inf)
         self._drifts = False
+        self._reactivated: list[np.ndarray] = []  # [4] bounding spheres of the submaps that may still be active
 
     @property
     def is_empty(self) -> bool:
+        """Whether there is no submap and no anchor yet."""
         return not (len(self.submap_index) or len(self.active.grid))
 
+    @property
+    def is_revisiting(self) -> bool:
+        """Whether the active map may hold a submap that had been finished before."""
+        return bool(self._reactivated)
+
     def adopt(self, submaps: Iterable[Submap]) -> None:
-        """Takes finished submaps. Each hangs where the sensor saw it from."""
-        path = cKDTree(self._route.trajectory().poses[:, :3, 3] - self._route.origin)
+        """Adds finished submaps. Each is attached to the node of the pose graph from which the sensor saw it."""
+        tree = cKDTree(self._path.trajectory().poses[:, :3, 3] - self._path.origin)
         for submap in submaps:
-            _, rows = path.query(transform(submap.pose, submap.anchors.sensor_origins[submap.sample]))
+            _, rows = tree.query(transform(submap.pose, submap.anchors.sensor_origins[submap.sample]))
             self.submap_index.add(submap, int(abs(self._graph.rows - np.sort(rows)[len(rows) // 2]).argmin()))
 
-    def follow(self, row: int, sensor_origin: np.ndarray, drifts: bool) -> None:
-        """Finishes what the sensor has left behind, and takes up again what it comes back to.
+    def update(self, row: int, sensor_origin: np.ndarray, drifts: bool) -> None:
+        """Finishes what the sensor has left behind, and reactivates what it comes back to.
 
-        If its poses drift, what it saw long ago waits until a loop closes and says where that is.
+        `row` is the scan's row in the trajectory. If the poses may drift, a submap from long ago is not reactivated
+        until a closed loop says where it lies.
         """
         self._drifts = drifts
-        if stepped := self._route.advance(row):
+        if stepped := self._path.advance(row):
             self._close_loop()
-        if self.last_finish is None:
-            self.last_finish = sensor_origin
+        if self._last_finish is None:
+            self._last_finish = sensor_origin
         crowded = self.active.views > _MAX_OBSERVATIONS
-        if crowded or np.linalg.norm(sensor_origin - self.last_finish) > _STRIDE * self.reach:
-            self.last_finish = sensor_origin
-            if submap := self._release(self.active, sensor_origin, -1 if crowded else _MARGIN * self.reach):
+        if crowded or np.linalg.norm(sensor_origin - self._last_finish) > _SUBMAP_SPACING * self.reach:
+            self._last_finish = sensor_origin
+            if submap := self._release(self.active, sensor_origin, -1 if crowded else _ACTIVE_RADIUS * self.reach):
                 seen_from = np.median(submap.anchors.sensor_origins[submap.sample], axis=0)
-                node = self._graph.nearest(seen_from, among=1 if crowded else _RECENT)
+                node = self._graph.nearest(seen_from, among=1 if crowded else _RECENT_NODES)
                 self.submap_index.add(submap.moved(self._graph.corrections[node]), node)
-        if crowded or stepped or np.linalg.norm(sensor_origin - self.last_search) > _GLANCE * self.reach:
-            self.last_search = sensor_origin
+        if crowded or stepped or np.linalg.norm(sensor_origin - self._last_search) > _SEARCH_SPACING * self.reach:
+            self._last_search = sensor_origin
             self._reactivate_near(transform(self._graph.correction, sensor_origin))
 
     def relocate(self, world_from_odometry: np.ndarray) -> None:
         """Moves the map by a localiser's correction. The active map stays as it is, in odometry's frame."""
-        self.submap_index.move(self._route.relocate(world_from_odometry, _MARGIN * self.reach))
+        self.submap_index.move(self._path.relocate(world_from_odometry, _ACTIVE_RADIUS * self.reach))
 
     def merge_overlaps(self) -> None:
-        """At the end no more loops will close. What was mapped twice and is still apart is joined where it lies."""
-        if self._route.advance(len(self._route.stamps) - 1, always=True):
+        """Merges the places that were mapped twice, where they lie. Call it at the end, when no more loops close."""
+        if self._path.advance(len(self._path.stamps) - 1, always=True):
             self._close_loop()
         for entry in self.submap_index.near(self._graph.placed(-1)[:3, 3], self.reach):
             self._reactivate(self.active, entry, invert(self._graph.correction))
@@ -97,25 +123,41 @@ class Atlas:
         for passed in [entry for entry in self.submap_index if entry.passed]:
             if passed in self.submap_index:
                 passed.passed = False
-                self._finish_merged(window, passed.submap.sphere[:3], _MARGIN * self.reach)
-                if (twins := self.submap_index.twins(passed, window.grid.voxel)) or len(window.grid):
-                    for entry in (passed, *twins):
+                self._finish_merged(window, passed.submap.sphere[:3], _ACTIVE_RADIUS * self.reach)
+                if (overlapping := self.submap_index.overlapping(passed, window.grid.voxel)) or len(window.grid):
+                    for entry in (passed, *overlapping):
                         self._reactivate(window, entry, np.eye(4))
         self._finish_merged(window, np.zeros(3), -1)
 
     def finished(self) -> tuple[Submap, ...]:
+        """Returns the finished submaps, oldest first."""
         return tuple(entry.submap for entry in self.submap_index)
 
     def submaps(self) -> tuple[Submap, ...]:
-        """The finished ones, and the active map as it stands."""
+        """Returns the finished submaps, and then the active map labelled as one. Its instance ids last."""
         finished = self.finished()
         return (*finished, self._as_submap(self.active, self.instance_ids)) if len(self.active.grid) else finished
 
-    def preview(self, frozen: ActiveMapState) -> Submap:
-        """Of a copy of the active map. So when it is taken has no bearing on the finished map, not even on its ids."""
-        twin = ActiveMap(self._config, self.active.grid.voxel, torch.device("cpu"))
-        twin.restore(frozen)
-        return self._as_submap(twin, InstanceIds(self.instance_ids.last))
+    def preview(self) -> Submap:
+        """Labels a copy of the active map. So a preview has no bearing on the finished map, not even on its ids."""
+        copy = ActiveMap(self._config, self.active.grid.voxel, torch.device("cpu"))
+        copy.load_state(self.active.state())
+        return self._as_submap(copy, InstanceIds(self.instance_ids.last))
+
+    def state(self) -> AtlasState:
+        """Returns what a checkpoint needs besides the finished submaps. At least one scan must have been mapped."""
+        assert self._last_finish is not None
+        nodes, passed = np.array([(entry.node, entry.passed) for entry in self.submap_index], int).reshape(-1, 2).T
+        active, last_id = self.active.state(), self.instance_ids.last
+        return AtlasState(active, nodes, passed > 0, self._last_finish, self._last_search, last_id)
+
+    def load_state(self, state: AtlasState, submaps: Sequence[Submap]) -> None:
+        """Restores an empty atlas from a checkpoint. The last of `submaps` may be a preview of the active map."""
+        for submap, node, passed in zip(submaps, state.nodes.tolist(), state.passed.tolist(), strict=False):
+            self.submap_index.add(submap, node, passed)
+        self._reactivated = [preview.sphere for preview in submaps[len(state.nodes) :]]
+        self.active.load_state(state.active)
+        self._last_finish, self._last_search = state.last_finish, state.last_search
 
     def _as_submap(self, active: ActiveMap, instance_ids: InstanceIds) -> Submap:
         submap = segment_map(active, instance_ids, self._config).submap(
@@ -130,28 +172,35 @@ class Atlas:
     def _close_loop(self) -> None:
         """Where the poses jump, their localiser closes the loops, and its corrections are spread along the path."""
         if self._graph.is_localised:
-            self.submap_index.move(self._graph.solve(_MARGIN * self.reach))
+            self.submap_index.move(self._graph.solve(_ACTIVE_RADIUS * self.reach))
         elif self._drifts and close_loop(self._graph, self.submap_index, self.active.grid, self.reach):
             self._stats.counts["loops closed"] += 1
 
     def _reactivate_near(self, centre: np.ndarray) -> None:
+        linger = _LINGER_RADIUS * self.reach
+        self._reactivated = [one for one in self._reactivated if np.linalg.norm(one[:3] - centre) < one[3] + linger]
         if near := self.submap_index.near(centre, self.reach):
             distances = self._graph.distances(len(self._graph) - 1)
             for entry in near:
-                entry.passed = self._drifts and bool(distances[entry.node] > TRUSTED * self.reach)
-                if not entry.passed:
+                if self._drifts and distances[entry.node] > DRIFT_FREE * self.reach:
+                    entry.passed = True
+                else:
                     self._reactivate(self.active, entry, invert(self._graph.correction))
 
     def _reactivate(self, active: ActiveMap, entry: SubmapEntry, active_from_map: np.ndarray) -> None:
         self.submap_index.remove(entry)
+        self._reactivated.append(entry.submap.sphere)
         active.reactivate(entry.submap.moved(active_from_map @ entry.submap.pose))
 
     def _release(self, active: ActiveMap, sensor_origin: np.ndarray, radius: float) -> Submap | None:
-        """What lies beyond the radius, in the active map's frame."""
+        """Takes what lies beyond the radius out of an active map, as a labelled submap in that map's frame.
+
+        A negative radius takes everything. Returns None if there is too little.
+        """
         distances = np.linalg.norm(active.grid.anchors.points - sensor_origin, axis=1)
-        if np.count_nonzero(distances > radius) <= _SLIVER * len(distances):
+        if np.count_nonzero(distances > radius) <= _SMALLEST_SUBMAP * len(distances):
             return None
-        around = np.flatnonzero(distances > _CONTEXT * radius)
+        around = np.flatnonzero(distances > _CONTEXT_RADIUS * radius)
         current, leaving = segment_map(active, self.instance_ids, self._config, around), np.zeros(len(distances), bool)
         leaving[around] = current.beyond(sensor_origin, radius)
         if not leaving.any():

@@ -9,6 +9,7 @@ from panogs_ros.config import Config
 from panogs_ros.core.frame import Scan
 from panogs_ros.core.geometry import rigid, squared_lengths
 from panogs_ros.core.run_stats import RunStats
+from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.core.vectors import moved
 from panogs_ros.core.view import View
 from panogs_ros.language.vocabulary import Vocabulary
@@ -17,6 +18,7 @@ from panogs_ros.map.submap import Submap
 from panogs_ros.mapping.atlas import Atlas
 from panogs_ros.mapping.image_recorder import ImageRecorder
 from panogs_ros.mapping.keyframes import KeyframeSelector
+from panogs_ros.mapping.state import BuilderState, CameraState
 from panogs_ros.mapping.track_features import TrackFeatures
 from panogs_ros.mapping.view_selection import ViewSelector
 from panogs_ros.models.loading import Models
@@ -25,24 +27,24 @@ from panogs_ros.odometry.corrected_path import CorrectedPath
 from panogs_ros.store.records import Offload
 from panogs_ros.voxels.visibility import Visibility, visible_points
 
-_NEAREST = {"lidar": 1.0, "depth": 0.2}  # metres; nearer returns are the sensor's own mount
-_PAUSE = 10**10  # nanoseconds
+_MIN_RANGE = {"lidar": 1.0, "depth": 0.2}  # metres; nearer returns are the sensor's own mount
+_BACKDATE_GAP = 10**10  # nanoseconds left between a backdated path and the new one, so that no track spans the two
 
 
 @dataclass(frozen=True, eq=False)
 class MapScan:
-    """A scan's points within range, in the map."""
+    """A scan's points that are within range, in the map's frame."""
 
     segmented: SegmentedScan
     row: int  # of the trajectory
     map_from_sensor: np.ndarray  # [4, 4] float32
     points: np.ndarray  # [N, 3] float32
-    tracks: np.ndarray  # [N] 0 for what stands
+    tracks: np.ndarray  # [N] each point's track, or 0 if it does not move
 
 
 @dataclass(frozen=True, eq=False)
 class Keyframe:
-    """A keyframe, and what shows in it."""
+    """An image that the map learns from, and the points that it shows."""
 
     view: View
     visibility: Visibility  # of anchors
@@ -50,7 +52,10 @@ class Keyframe:
 
 
 class MapBuilder:
-    """It works in odometry's frame, which never jumps. `start` is a map to carry on."""
+    """Holds the growing map, and has a method for each step of mapping.
+
+    It works in odometry's frame, which never jumps. `start` is a map to carry on.
+    """
 
     def __init__(
         self,
@@ -63,14 +68,11 @@ class MapBuilder:
         live: bool,
     ) -> None:
         self.metadata, self._config, self._stats = metadata, config, stats
-        self._world_from_map, self._growing = (
-            rigid(translation=np.array(metadata.origin)),
-            not config.mapping.init_cloud,
-        )
-        self.route = CorrectedPath(np.array(metadata.origin), config.mapping.reach(metadata.sensor))
-        self.atlas = Atlas(metadata, self.route, config, models.device, stats, offload)
+        self._world_from_map = rigid(translation=np.array(metadata.origin))
+        self.path = CorrectedPath(np.array(metadata.origin), config.mapping.reach(metadata.sensor))
+        self.atlas = Atlas(metadata, self.path, config, models.device, stats, offload)
         if start and start.submaps:
-            self.route.restore(start.trajectory, start.loops)
+            self.path.restore(start.trajectory, start.loops)
             self.atlas.adopt(start.submaps)
         self.movers = MoverTracker(config.motion, start.dynamic_objects.tracks if start else None, self.atlas.reach)
         self._track_features = TrackFeatures(self.atlas.instance_ids, start.dynamic_objects if start else None)
@@ -81,71 +83,117 @@ class MapBuilder:
         )
 
     def segment_motion(self, scan: Scan) -> Iterator[MapScan]:
-        """The scan waits a moment for later ones, which show what moves in it. Gives those whose wait is over."""
-        route, correction, scan = self.route, scan.world_from_odometry, scan.corrected(np.eye(4))
-        if route.stamps and (lead := route.stamps[-1] - scan.frame.stamp) >= 0:
+        """Adds a scan to the path, and returns the scans whose moving points are now known.
+
+        Each scan waits for `motion.delay`, because later scans show what moves in it.
+        """
+        path, correction, scan = self.path, scan.world_from_odometry, scan.corrected(np.eye(4))
+        if path.stamps and (lead := path.stamps[-1] - scan.frame.stamp) >= 0:
             self._stats.notice("The loaded map's clock is ahead of this run's, so its path is dated to just before.")
-            route.stamps = [stamp - lead - _PAUSE for stamp in route.stamps]
-            self.movers.backdate(lead + _PAUSE)
-        route.add(scan.frame.stamp, scan.world_from_sensor)
-        if scan.jumped or route.graph.is_localised:
+            path.backdate(lead + _BACKDATE_GAP)
+            self.movers.backdate(lead + _BACKDATE_GAP)
+        path.add(scan.frame.stamp, scan.world_from_sensor)
+        if scan.jumped or path.graph.is_localised:
             self.atlas.relocate(correction if scan.jumped else np.eye(4))
         with self._stats.timed("movers"):
             return map(self._place, self.movers.push(scan))
 
     def flush(self) -> Iterator[MapScan]:
-        """Gives all that wait."""
+        """Returns all the scans that still wait for `motion.delay`."""
         with self._stats.timed("movers"):
             return map(self._place, self.movers.flush())
 
-    def follow(self, placed: MapScan) -> None:
+    def update_submaps(self, scan: MapScan) -> None:
+        """Closes loops, finishes submaps behind the sensor, and reactivates those that it comes back to."""
         with self._stats.timed("submaps"):
-            self.atlas.follow(placed.row, placed.map_from_sensor[:3, 3], self._drifts(placed.segmented.scan))
+            self.atlas.update(scan.row, scan.map_from_sensor[:3, 3], self._drifts(scan.segmented.scan))
 
-    def anchor(self, placed: MapScan) -> None:
-        if self._growing:
+    def add_anchors(self, scan: MapScan) -> None:
+        """Adds the scan's static points to the anchors. A map that starts from a given cloud gets no more."""
+        if not self._config.mapping.init_cloud:
             with self._stats.timed("anchors"):
-                standing, sensor_origin = placed.points.compress(placed.tracks == 0, 0), placed.map_from_sensor[:3, 3]
-                self.atlas.active.add_scan(standing, sensor_origin, placed.segmented, self._world_from_map)
+                standing, sensor_origin = scan.points.compress(scan.tracks == 0, 0), scan.map_from_sensor[:3, 3]
+                self.atlas.active.add_scan(standing, sensor_origin, scan.segmented, self._world_from_map)
 
-    def select_keyframes(self, placed: MapScan) -> Iterator[Keyframe]:
-        """The scan's keyframes."""
-        active, moving = self.atlas.active, placed.tracks > 0
-        for view in self.keyframes.choose(placed.segmented, placed.points):
+    def select_keyframes(self, scan: MapScan) -> Iterator[Keyframe]:
+        """Keyframe selection: gives the scan's images that are worth learning from, and records them for the map."""
+        active, moving = self.atlas.active, scan.tracks > 0
+        for view in self.keyframes.select(scan.segmented, scan.points):
             with self._stats.timed("visibility"):
                 keyframe = Keyframe(
                     view,
                     active.visible_anchors(view),
-                    visible_points(view, placed.points[moving], placed.tracks[moving]),
+                    visible_points(view, scan.points[moving], scan.tracks[moving]),
                 )
             with self._stats.timed("photos"):
-                self.image_recorder.add(view, placed.row, placed.map_from_sensor, keyframe.movers)
+                self.image_recorder.add(view, scan.row, scan.map_from_sensor, keyframe.movers)
             yield keyframe
 
-    def fit(self, keyframe: Keyframe, hurry: bool) -> None:
+    def fit_gaussians(self, keyframe: Keyframe, hurry: bool) -> None:
+        """Fits the Gaussians to a keyframe's colour and depth."""
         with self._stats.timed("splatting"):
-            self.atlas.active.paint(keyframe.view, keyframe.visibility, hurry)
+            self.atlas.active.fit_gaussians(keyframe.view, keyframe.visibility, hurry)
 
-    def perceive(self, keyframe: Keyframe) -> None:
+    def select_view(self, keyframe: Keyframe) -> None:
+        """View selection: shows the keyframe to the 2D models if it adds enough to what they have seen."""
         self.view_selector.consider(keyframe.view, keyframe.visibility, keyframe.movers)
 
+    def finish(self) -> None:
+        """Ends a run: shows the models the last views, merges what was mapped twice, and polishes the Gaussians."""
+        self.keyframes.conclude()
+        self.view_selector.conclude()
+        with self._stats.timed("submaps"):
+            self.atlas.merge_overlaps()
+        with self._stats.timed("splatting"):
+            self.atlas.active.polish()
+
     def contents(self, vocabulary: Vocabulary, submaps: tuple[Submap, ...]) -> MapData:
-        dynamic_objects = self._track_features.dynamic_objects(self.route.corrected(self.movers.tracks()))
+        """Returns a map of these submaps, with the trajectory, the dynamic objects and the images so far."""
+        dynamic_objects = self._track_features.dynamic_objects(self.path.corrected(self.movers.tracks()))
         metadata = replace(self.metadata, last_id=self.atlas.instance_ids.last)
-        trajectory, loops = self.route.trajectory(), np.array(self.route.graph.true_loops(), np.int64).reshape(-1, 2)
+        trajectory, loops = self.path.trajectory(), np.array(self.path.graph.true_loops(), np.int64).reshape(-1, 2)
         return MapData(metadata, vocabulary, trajectory, submaps, dynamic_objects, self.image_recorder.images(), loops)
 
+    def with_preview(self, contents: MapData) -> MapData:
+        """Adds a labelled copy of the active map as a last submap, for those who look at an unfinished map."""
+        if not len(self.atlas.active.grid):
+            return contents
+        preview = self.atlas.preview()
+        metadata = replace(contents.metadata, last_id=max(contents.metadata.last_id, int(preview.objects.ids.max())))
+        return replace(contents, metadata=metadata, submaps=(*contents.submaps, preview))
+
+    def checkpoint(self, vocabulary: Vocabulary) -> tuple[MapData, BuilderState]:
+        """Returns the map of the finished submaps, and the state that `load_state` needs with it.
+
+        The scans that still wait for `motion.delay` are left out.
+        """
+        contents, mapped = self.contents(vocabulary, self.atlas.finished()), slice(self.keyframes.scans)
+        trajectory = Trajectory(contents.trajectory.stamps[mapped], contents.trajectory.poses[mapped])
+        observed, poses = self.view_selector.state(), np.array(self.path.poses[mapped])
+        cameras = (CameraState(name, *last, observed.get(name, 0)) for name, last in self.keyframes.state().items())
+        state = BuilderState(self.atlas.state(), poses, self.movers.tracks(), self.path.graph.state(), tuple(cameras))
+        return replace(contents, trajectory=trajectory), state
+
+    def load_state(self, contents: MapData, state: BuilderState) -> None:
+        """Restores a new builder from a checkpoint. Its `start` must have had the state's tracks, and no submaps."""
+        self.path.load_state(contents.trajectory.stamps, state.poses, state.graph)
+        self.atlas.load_state(state.atlas, contents.submaps)
+        self.keyframes.load_state({one.camera: (one.keyframe, one.pose) for one in state.cameras}, len(state.poses))
+        self.view_selector.load_state({one.camera: one.observed for one in state.cameras})
+
     def _drifts(self, scan: Scan) -> bool:
+        """Whether the scan's pose may have drifted, so that loops should be closed."""
         settings = self._config.mapping
         return settings.close_loops and not (scan.frame.anchored or scan.jumped or settings.init_cloud)
 
     def _place(self, segmented: SegmentedScan) -> MapScan:
+        """Moves the scan's points into the map's frame, without those that are out of range or lone specks."""
         scan = segmented.scan
         self._track_features.enrol(segmented.sightings.numbers)
         map_from_sensor = (rigid(translation=-self._world_from_map[:3, 3]) @ scan.world_from_sensor).astype(np.float32)
         with self._stats.timed("anchors"):
             squares = squared_lengths(scan.points)
-            kept = (squares > _NEAREST[scan.frame.sensor] ** 2) & (squares < self.atlas.reach**2)
+            kept = (squares > _MIN_RANGE[scan.frame.sensor] ** 2) & (squares < self.atlas.reach**2)
             kept[segmented.airborne()] = False
             points = moved(scan.points.compress(kept, 0), map_from_sensor.astype(float))
-        return MapScan(segmented, self.route.row(scan.frame.stamp), map_from_sensor, points, segmented.tracks[kept])
+        return MapScan(segmented, self.path.row(scan.frame.stamp), map_from_sensor, points, segmented.tracks[kept])

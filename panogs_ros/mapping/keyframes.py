@@ -25,13 +25,13 @@ class KeyframeSelector:
     def __init__(self, settings: MappingSettings, voxel: float, world_from_map: np.ndarray, stats: RunStats) -> None:
         self._settings, self._voxel, self._stats = settings, voxel, stats
         self._world_from_map = world_from_map
-        self.last: dict[str, tuple[int, np.ndarray]] = {}
+        self._last: dict[str, tuple[int, np.ndarray]] = {}
         self._worths: dict[str, tuple[float, int]] = {}  # of each camera's last keyframe, and when it last tried again
         self._spreads: dict[str, float] = {}  # metres; how widely the scan of each camera's last keyframe spread
         self.scans = 0
         self._health = CameraHealth(voxel, stats)
 
-    def choose(self, segmented: SegmentedScan, points: np.ndarray) -> Iterator[View]:
+    def select(self, segmented: SegmentedScan, points: np.ndarray) -> Iterator[View]:
         """Gives the scan's keyframes. `points` are its usable points, in the map.
 
         Each view is turned by quarter turns until it is nearest to upright. A useless image is left out, and the
@@ -60,7 +60,7 @@ class KeyframeSelector:
             if overdue < (0 if worth >= MUCH_BETTER * last_worth else 2 if MUCH_BETTER * worth <= last_worth else 1):
                 self._worths[name] = last_worth, image.stamp
                 continue
-            self.last[name], self._worths[name] = (image.stamp, pose), (worth, image.stamp)
+            self._last[name], self._worths[name] = (image.stamp, pose), (worth, image.stamp)
             self._spreads[name] = spread
             self._stats.counts["keyframes"] += 1
             passing = _turned(mover_mask(segmented, index), pose) if segmented.tracks.any() else None
@@ -69,6 +69,14 @@ class KeyframeSelector:
     def conclude(self) -> None:
         """Call it at the end of a run. It records a fault if too many of the images were useless."""
         self._health.conclude()
+
+    def state(self) -> dict[str, tuple[int, np.ndarray]]:
+        """Returns the stamp and pose of each camera's last keyframe, for a checkpoint."""
+        return dict(self._last)
+
+    def load_state(self, last: dict[str, tuple[int, np.ndarray]], scans: int) -> None:
+        """Restores the selector from a checkpoint that holds this many scans."""
+        self._last, self.scans = dict(last), scans
 
     def _upright_view(self, image: Image, pose: np.ndarray, points: np.ndarray) -> View:
         turn = Turn.by(image.camera, quarter_turns(pose[2, :3]) * np.pi / 2)
@@ -82,9 +90,9 @@ class KeyframeSelector:
 
     def _overdue(self, image: Image, pose: np.ndarray) -> float:
         """The way or the time since the camera's last keyframe, as a multiple of that between keyframes."""
-        if image.camera.name not in self.last or not self._settings.keyframe_spacing:
+        if image.camera.name not in self._last or not self._settings.keyframe_spacing:
             return np.inf
-        last_stamp, last_pose = self.last[image.camera.name]
+        last_stamp, last_pose = self._last[image.camera.name]
         moved = steps_between(last_pose, pose, self._voxel)
         return max(moved / self._settings.keyframe_spacing, (image.stamp - last_stamp) / _PATIENCE)
 

@@ -49,7 +49,7 @@ class ViewSelector:
             config,
             live,
         )
-        self.last: dict[str, int] = {}
+        self._last: dict[str, int] = {}
         self._latest: dict[str, tuple[View, Visibility]] = {}  # by camera, unless the models have seen it
         self._stats, self._threads = stats, ThreadPoolExecutor(_THREADS, "models")
         self._queue: deque[Future[list[Observation | None]]] = deque()
@@ -69,15 +69,23 @@ class ViewSelector:
             if self._adds_enough(view, visibility := self._active.visible_anchors(view), _LAST_NOVELTY):
                 self._observe(view, visibility, movers)
 
+    def state(self) -> dict[str, int]:
+        """Returns the stamp of each camera's last view that the models saw, for a checkpoint."""
+        return dict(self._last)
+
+    def load_state(self, last: dict[str, int]) -> None:
+        """Restores the selector from a checkpoint."""
+        self._last = dict(last)
+
     def _adds_enough(self, view: View, visibility: Visibility, novelty: float) -> bool:
-        waited = view.stamp - self.last.get(view.camera.name, 0) >= _PATIENCE
+        waited = view.stamp - self._last.get(view.camera.name, 0) >= _PATIENCE
         return len(visibility.anchors) >= _MIN_SIGHT and (
             self._active.novelty(view, visibility) >= novelty
             or (waited and self._active.unseen(visibility) >= _SMALL_THING)
         )
 
     def _observe(self, view: View, visibility: Visibility, movers: Visibility) -> None:
-        active, self.last[view.camera.name] = self._active, view.stamp
+        active, self._last[view.camera.name] = self._active, view.stamp
         del self._latest[view.camera.name]
         points = active.grid.anchors.points[visibility.anchors]
         segments = segment_by_geometry(points, active.surface_of(visibility), active.grid.voxel, self._config.panoptic)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from panogs_ros.checkpoints.live import Checkpoints
+from panogs_ros.checkpoints.checkpointer import Checkpointer
 from panogs_ros.config import Config
 from panogs_ros.core.run_stats import RunStats, logger
 from panogs_ros.errors import InputError
@@ -101,9 +101,9 @@ class MapManager:
         self._checkpoints.discard()
         self._log_outcome()
 
-    def _mapper(self, loaded: PanopticMap | None) -> tuple[Mapper, Checkpoints]:
+    def _mapper(self, loaded: PanopticMap | None) -> tuple[Mapper, Checkpointer]:
         stats = _copied(self._setup)
-        checkpoints = Checkpoints(self._take_folder, stats, loaded)
+        checkpoints = Checkpointer(self._take_folder, stats, loaded)
         return Mapper(self._config, stats, self._models, loaded, checkpoints.offload, live=True), checkpoints
 
     def _replace(self, loaded: PanopticMap | None, folder: Path | None = None) -> None:
@@ -120,7 +120,7 @@ class MapManager:
         self._feed(None)
         self.session.close()
 
-    def _begin(self, mapper: Mapper, checkpoints: Checkpoints, loaded: PanopticMap | None) -> None:
+    def _begin(self, mapper: Mapper, checkpoints: Checkpointer, loaded: PanopticMap | None) -> None:
         self._own: set[Path] = set()  # the folders that hold this map
         self._saved, self._checkpoints = loaded, checkpoints
         self._saved_verdict = Verdict(())

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 import torch
 
-from panogs_ros.checkpoints.live import Checkpoints
+from panogs_ros.checkpoints.checkpointer import Checkpointer
 from panogs_ros.config import Config
 from panogs_ros.config.node import NodeSettings
 from panogs_ros.core.frame import SECOND, Frame, Scan
@@ -49,7 +49,7 @@ class MappingSession:
         mapper: Mapper,
         config: Config,
         listener: SessionListener,
-        checkpoints: Checkpoints,
+        checkpoints: Checkpointer,
         loaded: PanopticMap | None,
     ) -> None:
         settings = config.node

@@ -44,7 +44,7 @@ class CorrectedPath:
     def load_state(self, stamps: np.ndarray, poses: np.ndarray, graph: PoseGraphState) -> None:
         """Restores the path from a checkpoint. `poses` are [N, 4, 4], as odometry gave them."""
         self.stamps, self.poses = stamps.tolist(), list(poses)
-        self.graph.restore(graph)
+        self.graph.load_state(graph)
 
     def backdate(self, nanoseconds: int) -> None:
         """Moves all the stamps so far into the past."""

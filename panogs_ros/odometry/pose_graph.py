@@ -129,19 +129,19 @@ class PoseGraph:
         self.correction = self.corrections[-1]
         return moves
 
-    def frozen(self) -> PoseGraphState:
+    def state(self) -> PoseGraphState:
         edges = tuple(map(np.array, zip(*(vars(edge).values() for edge in self._edges), strict=True)))
         rows, poses, corrections = np.array(self.rows), np.array(self.poses), np.array(self.corrections)
         localised, false = (np.array(self._localised),), tuple(sorted(self._false))
         return PoseGraphState(rows, poses, corrections, np.array(self.loops), edges, localised, false)
 
-    def restore(self, frozen: PoseGraphState) -> None:
-        self.rows, self.poses, self.corrections = frozen.rows.tolist(), list(frozen.poses), list(frozen.corrections)
-        self.correction, self.loops = self.corrections[-1], [(old, new) for old, new in frozen.loops.tolist()]
-        self._localised = list(frozen.localised[0] if frozen.localised else frozen.corrections)
-        self._false = set(frozen.false)
+    def load_state(self, state: PoseGraphState) -> None:
+        self.rows, self.poses, self.corrections = state.rows.tolist(), list(state.poses), list(state.corrections)
+        self.correction, self.loops = self.corrections[-1], [(old, new) for old, new in state.loops.tolist()]
+        self._localised = list(state.localised[0] if state.localised else state.corrections)
+        self._false = set(state.false)
         self._edges = [
-            _Edge(int(a), int(b), step, float(length)) for a, b, step, length in zip(*frozen.edges, strict=True)
+            _Edge(int(a), int(b), step, float(length)) for a, b, step, length in zip(*state.edges, strict=True)
         ]
 
     def _outvoted(self, fixed: range) -> set[int]:

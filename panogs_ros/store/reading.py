@@ -23,13 +23,13 @@ _CHECKED_AT_ONCE = 1 << 30  # bytes, which take a third of a second; the rest is
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredMap:
     contents: MapData
     predictions: tuple[Predictions, ...] = ()  # as in `State`
-    work: RecordFile | None = None  # what the run needs to go on
+    builder_state: RecordFile | None = None  # what an unfinished run needs to go on
 
 
-def read_map(output: Path, index: str = INDEX) -> Stored:
+def read_map(output: Path, index: str = INDEX) -> StoredMap:
     path = output / "map" / index
     if index == INDEX and not holds_map(output):
         if any(path.parent.glob("state-*.safetensors")):
@@ -63,9 +63,9 @@ def _peek(path: Path) -> dict[str, Any]:
         return {}
 
 
-def _read(path: Path, index: dict[str, Any]) -> Stored:
+def _read(path: Path, index: dict[str, Any]) -> StoredMap:
     if index["format"] == 1:
-        return Stored(read_format1(path, index))
+        return StoredMap(read_format1(path, index))
     files = {
         kind: [RecordFile(path.with_name(file_name(kind, digest)), digest) for digest in digests]
         for kind, digests in index["files"].items()
@@ -86,4 +86,4 @@ def _read(path: Path, index: dict[str, Any]) -> Stored:
         index["finished"],
         index["run"],
     )
-    return Stored(contents, state.predictions, next(iter(files["work"]), None))
+    return StoredMap(contents, state.predictions, next(iter(files["work"]), None))

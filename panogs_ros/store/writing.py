@@ -4,7 +4,6 @@ Each record is written once. Replacing the index, which is one rename, is the on
 holds; the files that it no longer lists are removed afterwards.
 """
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -23,8 +22,6 @@ from panogs_ros.store.output_folder import clear_derived
 from panogs_ros.store.record_file import RecordFile, pack
 from panogs_ros.store.records import Record, backed, file_of, flatten
 
-PERIOD = 60.0  # seconds between checkpoints, while no submap is finished
-_IDLE = 25  # times as long as the last one took, if that is longer
 _KINDS = {"submap": Submap, "album": KeyframeImages, "state": State}  # how each record's file name starts
 
 
@@ -32,37 +29,25 @@ class MapWriter:
     """A map that is in `output` already stays as it is until `save`, unless it is this one's `own` earlier state."""
 
     def __init__(self, output: Path, own: bool = False) -> None:
-        self._output, self._folder = output, output / "map"
+        self.output, self._folder = output, output / "map"
         self._checkpoints = self._folder / (NEXT_INDEX if holds_map(output) and not own else INDEX)
         self._written: set[str] = set()  # digests
-        self.has_new_submap, self._due = False, time.monotonic() + PERIOD
-
-    @property
-    def is_due(self) -> bool:
-        """For a checkpoint."""
-        return self.has_new_submap or time.monotonic() >= self._due
 
     def offload(self, record: Record) -> Record:
         """Gives the same record, backed by its file in the folder, so that the system may drop it from memory."""
         digest = self._put(record)
-        self.has_new_submap |= isinstance(record, Submap)
         return backed(record, RecordFile(self._path(record, digest), digest))
 
-    def checkpoint(self, contents: MapData, work: Any = None, began: float | None = None) -> None:
-        """Stores a map in the making, and a record of the `work` that its run needs to go on.
-
-        `began` is the monotonic time at which the caller started to gather them.
-        """
-        began = began or time.monotonic()
-        self._commit(self._checkpoints, self._write_records(replace(contents, finished=False), (), work))
+    def checkpoint(self, contents: MapData, builder_state: Any = None) -> None:
+        """Stores an unfinished map, and the state that its run needs to go on."""
+        self._commit(self._checkpoints, self._write_records(replace(contents, finished=False), (), builder_state))
         self._sweep()
-        self.has_new_submap, self._due = False, time.monotonic() + max(PERIOD, _IDLE * (time.monotonic() - began))
 
     def save(self, contents: MapData, predictions: Sequence[Predictions]) -> None:
         """Replaces the folder's map, and removes what was made from that."""
         index = self._write_records(contents, predictions, None)
         format1 = self._format1_files()
-        clear_derived(self._output)
+        clear_derived(self.output)
         self._commit(self._folder / INDEX, index)
         (self._folder / NEXT_INDEX).unlink(missing_ok=True)
         for path in format1:
@@ -76,12 +61,12 @@ class MapWriter:
         with suppress(OSError):
             self._folder.rmdir()
 
-    def _write_records(self, contents: MapData, predictions: Sequence[Predictions], work: Any) -> bytes:
+    def _write_records(self, contents: MapData, predictions: Sequence[Predictions], builder_state: Any) -> bytes:
         """Gives the index that lists them."""
         poses = np.array([submap.pose for submap in contents.submaps])
         state = State(contents.trajectory, contents.dynamic_objects, contents.loops, poses, tuple(predictions))
         records: dict[str, Sequence[Any]] = {"submap": contents.submaps, "album": contents.images, "state": [state]}
-        records["work"] = [work] if work else []
+        records["work"] = [builder_state] if builder_state else []
         files = {kind: list(map(self._put, some)) for kind, some in records.items()}
         about = {
             "facts": asdict(contents.metadata),
