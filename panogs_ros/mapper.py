@@ -21,8 +21,8 @@ from panogs_ros.mapping.given_cloud import read_cloud
 from panogs_ros.mapping.state import BuilderState
 from panogs_ros.models.checkpoint import same_model
 from panogs_ros.models.loading import Models, load_models
-from panogs_ros.odometry.levelling import into_map
 from panogs_ros.odometry.localiser import Odometry
+from panogs_ros.odometry.source import OdometrySource
 from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.store.records import Offload, offload_to_temporary_file
@@ -40,6 +40,7 @@ class Mapper:
 
     `start` is a map to carry on, with its own encoder unless the settings name one. Finished submaps go to `offload`,
     which by default puts them in temporary files. A `live` run drops the images that the GPU has no room for.
+    `odometry` estimates the poses, in place of the frames' own and of the built-in registration.
 
     `add` is `locate` and then `integrate`. `locate` may run in one thread while the other methods run in another.
     """
@@ -52,6 +53,7 @@ class Mapper:
         start: PanopticMap | None = None,
         offload: Offload = offload_to_temporary_file,
         live: bool = False,
+        odometry: OdometrySource | None = None,
     ) -> None:
         self.config, self.stats, self._offload, self._live = config or Config(), stats or RunStats(), offload, live
         vocabulary = load_vocabulary(self.config.classes) if self.config.classes else None
@@ -65,8 +67,8 @@ class Mapper:
                 models = models and models.with_encoder(language)
             self.models = models or load_models(self.config, self.stats)
         self._units, self._monitor = UnitCheck(self.config, self.stats), QualityMonitor(self.stats)
-        self.odometry = Odometry(self.stats, up=self.config.input.up)
-        self._unplaced = self.odometry if start else None  # This odometry has no pose in the loaded map.
+        stored = start.contents.metadata.world_from_poses if start else None
+        self.odometry = Odometry(self.stats, up=self.config.input.up, world_from_poses=stored, source=odometry)
         self.builder = self._builder_from(start.contents) if start else None
         self._labelling: Labelling | None = None
         if vocabulary := vocabulary or (start.vocabulary if start else None):
@@ -103,21 +105,17 @@ class Mapper:
                 builder.fit_gaussians(keyframe, hurry)  # Gaussians start at the anchors, and learn colour and depth.
                 if not hurry:
                     builder.select_view(keyframe)  # View selection, then masks and language: mapping/view_selection.py.
-        self.odometry.correction = builder.path.correction
+        self.odometry.set_correction(builder.path.correction)
 
     def locate(self, frame: Frame) -> Scan | None:
         """Odometry: returns the frame as a scan with its pose in the level world, or None if it is skipped."""
         self._units.add(frame)
-        if self.odometry is self._unplaced and self.builder:
-            if frame.world_from_sensor is None:
-                raise InputError(
-                    "To carry on a map, give frames with poses in it, or set `odometry` to one with a start."
-                )
-            self.odometry = Odometry(
-                self.stats, world_from_poses=into_map(frame, self.builder.metadata.world_from_poses)
-            )
         with self.stats.timed("odometry"):
             return self.odometry.locate(frame)
+
+    def set_initial_pose(self, world_from_sensor: np.ndarray) -> None:
+        """Says where in the map the next frame is, as a [4, 4] pose. Call it from the thread that calls `locate`."""
+        self.odometry.set_initial_pose(world_from_sensor)
 
     def flush(self, hurry: bool = False) -> None:
         """Maps the latest scans now. Otherwise they wait for `motion.delay`, until later ones show what moves."""
@@ -160,7 +158,7 @@ class Mapper:
         self.flush()
         if self.builder:
             self.builder.finish()
-            self.odometry.correction = self.builder.path.correction
+            self.odometry.set_correction(self.builder.path.correction)
         finished = self.snapshot()
         if not any(submap.evidence.any() for submap in finished.contents.submaps):
             raise self._failure("Nothing could be labelled: no image showed the scans' points.")
@@ -184,7 +182,7 @@ class Mapper:
             scan = self.odometry.retrace(frame, pose, contents.metadata.world_from_poses)
             self.builder.movers.rehearse(scan)
             self._monitor.add(scan)
-        self.odometry.correction = self.builder.path.correction
+        self.odometry.set_correction(self.builder.path.correction)
 
     def _new_builder(self, scan: Scan) -> MapBuilder:
         """Starts an empty map. Its voxel size and default classes depend on the kind of sensor of the first scan."""

@@ -80,13 +80,18 @@ class ActiveMap:
         return len(self._observations) + len(self._pending)
 
     def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> None:
-        """Adds [N, 3] points that were seen from `sensor_origin`."""
+        """Adds [N, 3] points that were seen from `sensor_origin`, which is [3], or [N, 3] with a row for each."""
         numbers = self.grid.add(points, sensor_origin, stamp)
         self._misses = np.pad(self._misses, (0, len(self.grid) - len(self._misses)))
         self._misses[numbers] = 0
 
     def add_scan(
-        self, points: np.ndarray, sensor_origin: np.ndarray, segmented: SegmentedScan, world_from_map: np.ndarray
+        self,
+        points: np.ndarray,
+        sensor_origin: np.ndarray,
+        segmented: SegmentedScan,
+        world_from_map: np.ndarray,
+        ray_origins: np.ndarray | None = None,
     ) -> None:
         """Adds a scan's standing points, and notes which anchors lie in space that was measured empty.
 
@@ -94,7 +99,7 @@ class ActiveMap:
         the last scan of a run. What was there already is checked against this scan.
         """
         proved, stamp = self._misses < MISSES, segmented.scan.frame.stamp
-        self.add(points, sensor_origin, stamp)
+        self.add(points, sensor_origin if ray_origins is None else ray_origins, stamp)
         anchors, misses = self.grid.anchors, self._misses
         hit = anchors.stamps == stamp
         new = np.flatnonzero(hit & ~np.pad(proved, (0, len(hit) - len(proved))))

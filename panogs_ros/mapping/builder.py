@@ -40,6 +40,7 @@ class MapScan:
     map_from_sensor: np.ndarray  # [4, 4] float32
     points: np.ndarray  # [N, 3] float32
     tracks: np.ndarray  # [N] each point's track, or 0 if it does not move
+    ray_origins: np.ndarray | None  # [N, 3] in the map; None if all rays start at the sensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +113,10 @@ class MapBuilder:
         """Adds the scan's static points to the anchors. A map that starts from a given cloud gets no more."""
         if not self._config.mapping.init_cloud:
             with self._stats.timed("anchors"):
-                standing, sensor_origin = scan.points.compress(scan.tracks == 0, 0), scan.map_from_sensor[:3, 3]
-                self.atlas.active.add_scan(standing, sensor_origin, scan.segmented, self._world_from_map)
+                static, sensor_origin = scan.tracks == 0, scan.map_from_sensor[:3, 3]
+                points = scan.points.compress(static, 0)
+                origins = None if scan.ray_origins is None else scan.ray_origins.compress(static, 0)
+                self.atlas.active.add_scan(points, sensor_origin, scan.segmented, self._world_from_map, origins)
 
     def select_keyframes(self, scan: MapScan) -> Iterator[Keyframe]:
         """Keyframe selection: gives the scan's images that are worth learning from, and records them for the map."""
@@ -192,8 +195,11 @@ class MapBuilder:
         self._track_features.enrol(segmented.sightings.numbers)
         map_from_sensor = (rigid(translation=-self._world_from_map[:3, 3]) @ scan.world_from_sensor).astype(np.float32)
         with self._stats.timed("anchors"):
-            squares = squared_lengths(scan.points)
+            origins = scan.frame.ray_origins
+            squares = squared_lengths(scan.points if origins is None else scan.points - origins)
             kept = (squares > _MIN_RANGE[scan.frame.sensor] ** 2) & (squares < self.atlas.reach**2)
             kept[segmented.airborne()] = False
             points = moved(scan.points.compress(kept, 0), map_from_sensor.astype(float))
-        return MapScan(segmented, self.path.row(scan.frame.stamp), map_from_sensor, points, segmented.tracks[kept])
+            origins = None if origins is None else moved(origins.compress(kept, 0), map_from_sensor.astype(float))
+        row = self.path.row(scan.frame.stamp)
+        return MapScan(segmented, row, map_from_sensor, points, segmented.tracks[kept], origins)
