@@ -175,7 +175,7 @@ class Mapper:
         self.builder = self._builder_from(replace(contents, metadata=metadata, submaps=(), dynamic_objects=tracked))
         self.builder.load_state(contents, state)
         self.relabel(contents.vocabulary)
-        frames = self.builder.image_recorder.retake(frames)
+        frames = self.builder.image_recorder.reload_pictures(frames)
         for frame, pose in islice(
             zip(frames, state.poses, strict=True), max(len(state.poses) - _MAX_RETRACED, 0), None
         ):

@@ -131,7 +131,7 @@ def test_relabel_blurs_the_photos_of_a_map_that_had_them_sharp(tmp_path, monkeyp
 def test_a_checkpoint_has_no_picture_and_resuming_takes_them_again(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpointer, "PERIOD", 0)
     monkeypatch.setattr(checkpointer, "_IDLE", 0)
-    monkeypatch.setattr("panogs_ros.mapping.image_recorder._ALBUM", 2)
+    monkeypatch.setattr("panogs_ros.mapping.image_recorder._BATCH_SIZE", 2)
     frames = [replace(one, images=(on_its_side(one.images[0]),)) for one in small_street(12, image_size=(96, 64))]
     unbroken = run(tmp_path / "unbroken", frames)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -1,1 +1,1 @@
-"""The map while it grows."""
+"""The map while it grows: keyframe selection, view selection, the active map, submaps and loop closure."""

@@ -173,6 +173,10 @@ class ActiveMap:
         self.observations.append(observation)
         self._evidence[observation.anchors] += observation.weights
 
+    def set_ids(self, which: np.ndarray, ids: np.ndarray) -> None:
+        """Sets the instance ids of the anchors with these numbers."""
+        self.ids[which] = ids
+
     def release(self, leaving: np.ndarray) -> Gaussians:
         """Removes the anchors where the [N] bool `leaving` is true, and returns their Gaussians."""
         staying, self.grid = self.grid.anchors.take(~leaving), AnchorGrid(self.grid.voxel)

@@ -192,7 +192,7 @@ class MapBuilder:
     def _place(self, segmented: SegmentedScan) -> MapScan:
         """Moves the scan's points into the map's frame, without those that are out of range or lone specks."""
         scan = segmented.scan
-        self._track_features.enrol(segmented.sightings.numbers)
+        self._track_features.add_tracks(segmented.sightings.numbers)
         map_from_sensor = (rigid(translation=-self._world_from_map[:3, 3]) @ scan.world_from_sensor).astype(np.float32)
         with self._stats.timed("anchors"):
             origins = scan.frame.ray_origins

@@ -1,4 +1,4 @@
-"""A cloud that the user gives for the Gaussians to start at."""
+"""Reads the cloud of `mapping.init_cloud`, whose points take the place of the scans' as anchors."""
 
 from pathlib import Path
 
@@ -8,6 +8,6 @@ from panogs_ros.ingest.cloud_files import read_points
 
 
 def read_cloud(path: Path) -> np.ndarray:
-    """The finite [N, 3] points of a PLY or PCD file."""
+    """Returns the finite [N, 3] points of a PLY or PCD file."""
     points = read_points(path.expanduser()).astype(float)
     return points[np.isfinite(points).all(1)]

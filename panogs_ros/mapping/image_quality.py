@@ -1,4 +1,4 @@
-"""What a picture is worth as evidence, judged from its pixels: nothing if it is black, white, blank or only noise."""
+"""Judges how much an image is worth as evidence. It is worth nothing if it is black, white, blank or only noise."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,8 @@ _CELL = 8  # pixels of the sample across a cell of the thumbnail
 _SAMPLE = 120_000  # pixels at most; a larger picture is thinned out
 _BLACK, _BLOWN = 10, 245  # of 255; a sensor's noise lies under the first, and its clipping above the second
 _WELL_LIT = 80  # of 255. The bright parts of a well exposed picture are at least this bright, even in shade.
-_USUAL_CLIPPED, _MOST_CLIPPED = (
-    0.3,
-    0.85,
-)  # shares of the scene; sun and shade reach the first, and the second is useless
+_USUAL_CLIPPED = 0.3  # share of the scene that is plain black or white; sun and shade alone reach this
+_MOST_CLIPPED = 0.85  # the share at which a picture is useless
 _DETAIL = 1.0  # of 255; the edges of a scene stand out from their surroundings by more, even at dusk
 _NOISE = 0.08  # of the variance. Averaging over cells leaves less only where neighbouring pixels are unrelated.
 _FLAT = 0.05  # of the depth; a scene that lies so near to one plane may truly be blank, as a wall is
@@ -22,6 +20,8 @@ _SAME = 0.98  # of the pixels. A frozen picture may have a clock printed on it.
 
 @dataclass(frozen=True)
 class Worth:
+    """An image's weight as evidence, and the reason if it has none."""
+
     weight: float  # 1 for a well exposed picture, less for a dim or partly blown one, and 0 for a useless one
     flaw: str = ""  # why it is useless: "black", "white", "blank", "noise" or "frozen"
 

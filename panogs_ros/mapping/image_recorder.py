@@ -1,4 +1,4 @@
-"""Keeps a photo from each place and direction, so that the albums grow with the map and not with time."""
+"""Records one keyframe image from each place and direction, so that their number grows with the map, not with time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,94 +16,101 @@ from panogs_ros.map.keyframe_images import KeyframeImage, KeyframeImages, as_jpe
 from panogs_ros.store.records import Offload, offload_to_temporary_file
 from panogs_ros.voxels.visibility import Visibility
 
-_PLACE = 20  # voxels across
-_PIXELS = 500_000
-_POINTS = 6000  # of its scan with each photo, to tell what it shows
-_OVERLAY = 2  # This photo of an album keeps four times as many, to show the calibration.
-_ALBUM = 32  # photos
-_MOVER = 30  # points in view, for a mover to be worth a photo
+_PLACE_SIZE = 20  # voxels across a place; each keeps one image for each camera and direction
+_MAX_PIXELS = 500_000  # of a stored image; more would make the map larger
+_POINTS = 6000  # scan points that are stored with each image, to tell which instances it shows
+_OVERLAY_ROW = 2  # this image of each batch keeps four times as many points, to show the calibration in the report
+_BATCH_SIZE = 32  # images in one file; they stay in memory until it is full
+_MIN_MOVER_POINTS = 30  # points in view, for a moving object to get an image of its own
 
 
 class ImageRecorder:
-    """Without `pictures`, a photo has only its camera's lens and place, and some of its scan's points."""
+    """Collects reduced keyframe images for the map, in batches. Users know them as the map's photos.
+
+    People are not blurred yet, so `offload` gets each batch without its pictures. Those stay in temporary files, as its
+    `originals`. Without `pictures`, an image has only its camera's lens and place, and some of its scan's points.
+    """
 
     def __init__(self, voxel: float, start: Sequence[KeyframeImages], offload: Offload, pictures: bool = True) -> None:
-        self._place, self._offload, self._pictures = _PLACE * voxel, offload, pictures
-        self._full = [album.to_be_blurred() if pictures else _blank(list(album)) for album in start]
+        self._place, self._offload, self._pictures = _PLACE_SIZE * voxel, offload, pictures
+        self._full = [batch.to_be_blurred() if pictures else _without_pictures(list(batch)) for batch in start]
         self._open: dict[str, list[KeyframeImage]] = defaultdict(list)
-        self._stands: set[tuple[str, bytes]] = set()
-        self._best_of_movers: dict[int, int] = {}
+        self._viewpoints: set[tuple[str, bytes]] = set()
+        self._best_of_movers: dict[int, int] = {}  # by track, the most points of it that an image shows
 
     def add(self, view: View, scan: int, map_from_sensor: np.ndarray, movers: Visibility) -> None:
-        """`scan` is the view's row in the trajectory, and `movers` has a track number for each moving point in it."""
+        """Records the view if its viewpoint is new, or if it shows a moving object much better than before.
+
+        `scan` is the view's row in the trajectory, and `movers` has a track number for each moving point in it.
+        """
         name, map_from_camera = view.camera.name, invert(view.camera_from_map)
-        stand = name, np.rint([map_from_camera[:3, 3] / self._place, 2 * map_from_camera[:3, 2]]).astype(int).tobytes()
+        cell = np.rint([map_from_camera[:3, 3] / self._place, 2 * map_from_camera[:3, 2]])  # a place and a direction
+        viewpoint, best = (name, cell.astype(int).tobytes()), self._best_of_movers
         shown = zip(*(column.tolist() for column in np.unique(movers.anchors, return_counts=True)), strict=True)
-        better = {
-            track: count for track, count in shown if count >= max(_MOVER, 2 * self._best_of_movers.get(track, 0))
-        }
-        if stand in self._stands and not better:
+        better = {track: count for track, count in shown if count >= max(_MIN_MOVER_POINTS, 2 * best.get(track, 0))}
+        if viewpoint in self._viewpoints and not better:
             return
-        self._stands.add(stand)
+        self._viewpoints.add(viewpoint)
         self._best_of_movers |= better
-        points = _some_points(view, _POINTS * (4 if len(self._open[name]) == _OVERLAY else 1))
-        small = reduced(view.camera, _PIXELS)
+        points = _some_points(view, _POINTS * (4 if len(self._open[name]) == _OVERLAY_ROW else 1))
+        small = reduced(view.camera, _MAX_PIXELS)
         jpeg = _jpeg(view.pixels, small) if self._pictures else np.zeros(0, np.uint8)
         self._open[name].append(KeyframeImage(small, scan, invert(map_from_sensor) @ map_from_camera, jpeg, points))
-        if len(self._open[name]) == _ALBUM:
-            photos = self._open.pop(name)
-            self._full.append(self._holding(self._offload(_blank(photos)), photos, offload_to_temporary_file))
+        if len(self._open[name]) == _BATCH_SIZE:
+            images = self._open.pop(name)
+            self._full.append(self._with_originals(self._offload(_without_pictures(images)), images))
 
-    def retake(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        """Passes on the frames of a checkpoint, and takes their pictures again, since a checkpoint holds none."""
-        lacking = {n: list(album) for n, album in enumerate(self._full) if self._pictures and not album.pictured.any()}
+    def reload_pictures(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """Passes on the frames of a checkpoint, and takes the pictures from them, since a checkpoint holds none."""
+        lacking = {n: list(batch) for n, batch in enumerate(self._full) if self._pictures and not batch.pictured.any()}
         wanted = defaultdict(list)
-        for number, photos in lacking.items():
-            for row, photo in enumerate(photos):
-                wanted[photo.scan].append((number, row))
+        for number, images in lacking.items():
+            for row, image in enumerate(images):
+                wanted[image.scan].append((number, row))
         for scan, frame in enumerate(frames):
             for number, row in wanted[scan]:
-                photos = lacking[number]
-                photos[row] = _retaken(photos[row], frame)
-                if row == len(photos) - 1:
-                    self._full[number] = self._holding(
-                        self._full[number], lacking.pop(number), offload_to_temporary_file
-                    )
+                images = lacking[number]
+                images[row] = _with_picture(images[row], frame)
+                if row == len(images) - 1:
+                    del lacking[number]
+                    self._full[number] = self._with_originals(self._full[number], images)
             yield frame
 
     def images(self) -> tuple[KeyframeImages, ...]:
-        """The full ones are the same objects at each call."""
-        return (*self._full, *(self._holding(_blank(photos), photos) for photos in self._open.values()))
+        """Returns all the batches. The full ones are the same objects at each call, so they are written once."""
+        partial = (self._with_originals(_without_pictures(some), some, full=False) for some in self._open.values())
+        return (*self._full, *partial)
 
-    def _holding(
-        self, album: KeyframeImages, photos: Sequence[KeyframeImage], offload: Offload | None = None
-    ) -> KeyframeImages:
-        """The album with these photos as its originals."""
+    def _with_originals(self, batch: KeyframeImages, images: list[KeyframeImage], full: bool = True) -> KeyframeImages:
+        """Returns the batch with these images as its originals. Those of a `full` batch go to a temporary file."""
         if not self._pictures:
-            return album
-        return album.with_originals(offload(KeyframeImages.of(photos)) if offload else KeyframeImages.of(photos))
+            return batch
+        originals = KeyframeImages.of(images)
+        return batch.with_originals(offload_to_temporary_file(originals) if full else originals)
 
 
-def _blank(photos: Sequence[KeyframeImage]) -> KeyframeImages:
-    return KeyframeImages.of([photo.without_picture() for photo in photos])
+def _without_pictures(images: Sequence[KeyframeImage]) -> KeyframeImages:
+    return KeyframeImages.of([image.without_picture() for image in images])
 
 
 def _jpeg(pixels: np.ndarray, camera: Camera) -> np.ndarray:
     return as_jpeg(cv2.resize(pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA))
 
 
-def _retaken(photo: KeyframeImage, frame: Frame) -> KeyframeImage:
-    for image in frame.images:
+def _with_picture(image: KeyframeImage, frame: Frame) -> KeyframeImage:
+    """Returns the image with the picture that its camera took in this frame."""
+    for taken in frame.images:
         with suppress(UnreadableImageError):
-            if image.camera.name == photo.camera.name:
-                # The photo was turned upright, and its mount tells by how many quarter turns.
-                cos, sin = (invert(photo.sensor_from_camera) @ invert(image.camera_from_sensor))[0, :2]
-                pixels = np.ascontiguousarray(np.rot90(image.pixels, round(np.arctan2(sin, cos) / (np.pi / 2))))
-                return replace(photo, jpeg=_jpeg(pixels, photo.camera))
-    return photo
+            if taken.camera.name == image.camera.name:
+                # The image was turned upright, and its mount tells by how many quarter turns.
+                cos, sin = (invert(image.sensor_from_camera) @ invert(taken.camera_from_sensor))[0, :2]
+                pixels = np.ascontiguousarray(np.rot90(taken.pixels, round(np.arctan2(sin, cos) / (np.pi / 2))))
+                return replace(image, jpeg=_jpeg(pixels, image.camera))
+    return image
 
 
 def _some_points(view: View, count: int) -> np.ndarray:
+    """Returns up to `count` of the view's scan points, as [N, 3] in the camera's frame."""
     camera, hits = view.camera, np.flatnonzero(view.depth > 0)
     v, u = np.divmod(np.random.default_rng(0).choice(hits, min(len(hits), count), replace=False), camera.width)
     rays = np.c_[(u - camera.cx) / camera.fx, (v - camera.cy) / camera.fy, np.ones(len(u))]

@@ -1,4 +1,4 @@
-"""Chooses the images worth learning from, and makes views of them."""
+"""Keyframe selection: chooses the images that the Gaussians are fitted to, and makes upright views of them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,19 +16,21 @@ from panogs_ros.mapping.image_quality import appraise
 from panogs_ros.motion import SegmentedScan, mover_mask
 from panogs_ros.voxels.visibility import sparse_depth
 
-_PATIENCE = 2 * 10**9  # nanoseconds; a camera that stands still gives a keyframe this often
-_OPENING = 2  # a scan that spreads so many times wider than the last keyframe's shows a new scene, as out of a garage
-_RETRY = 18 * 10**7  # nanoseconds between looks for a better image, after a poor keyframe
+_MAX_INTERVAL = 2 * 10**9  # nanoseconds; a camera that stands still gives a keyframe this often
+_WIDER_SCENE = 2  # times the spread of the last keyframe's scan; such a scan shows a new scene, as outside a garage
+_RETRY_PERIOD = 18 * 10**7  # nanoseconds between tries for a better image after a poor one; each try decodes an image
 
 
 class KeyframeSelector:
+    """Takes a keyframe from each camera whenever it has moved by `mapping.keyframe_spacing`, or waited too long."""
+
     def __init__(self, settings: MappingSettings, voxel: float, world_from_map: np.ndarray, stats: RunStats) -> None:
         self._settings, self._voxel, self._stats = settings, voxel, stats
         self._world_from_map = world_from_map
-        self._last: dict[str, tuple[int, np.ndarray]] = {}
+        self._last: dict[str, tuple[int, np.ndarray]] = {}  # the stamp and pose of each camera's last keyframe
         self._worths: dict[str, tuple[float, int]] = {}  # of each camera's last keyframe, and when it last tried again
         self._spreads: dict[str, float] = {}  # metres; how widely the scan of each camera's last keyframe spread
-        self.scans = 0
+        self.scans = 0  # how many it has been given
         self._health = CameraHealth(voxel, stats)
 
     def select(self, segmented: SegmentedScan, points: np.ndarray) -> Iterator[View]:
@@ -44,10 +46,10 @@ class KeyframeSelector:
         for index, (image, pose) in enumerate(zip(scan.frame.images, scan.world_from_cameras, strict=True)):
             self._health.follow(image, pose)
             name, overdue = image.camera.name, self._overdue(image, pose)
-            if spread > _OPENING * self._spreads.get(name, np.inf):
+            if spread > _WIDER_SCENE * self._spreads.get(name, np.inf):
                 overdue = np.inf
             last_worth, tried = self._worths.get(name, (1.0, 0))
-            if overdue < 1 and (MUCH_BETTER * last_worth > 1 or image.stamp - tried < _RETRY):
+            if overdue < 1 and (MUCH_BETTER * last_worth > 1 or image.stamp - tried < _RETRY_PERIOD):
                 continue
             try:
                 view = self._upright_view(image, pose, points)
@@ -80,21 +82,17 @@ class KeyframeSelector:
 
     def _upright_view(self, image: Image, pose: np.ndarray, points: np.ndarray) -> View:
         turn = Turn.by(image.camera, quarter_turns(pose[2, :3]) * np.pi / 2)
-        pixels, camera_from_map = (
-            _turned(image.pixels, pose),
-            turn.turned_from_camera @ invert(pose) @ self._world_from_map,
-        )
-        return View(
-            image.stamp, turn.camera, camera_from_map, pixels, sparse_depth(points, turn.camera, camera_from_map)
-        )
+        camera_from_map = turn.turned_from_camera @ invert(pose) @ self._world_from_map
+        depth = sparse_depth(points, turn.camera, camera_from_map)
+        return View(image.stamp, turn.camera, camera_from_map, _turned(image.pixels, pose), depth)
 
     def _overdue(self, image: Image, pose: np.ndarray) -> float:
-        """The way or the time since the camera's last keyframe, as a multiple of that between keyframes."""
+        """Returns the distance or time since the camera's last keyframe, in intervals. At 1 the next one is due."""
         if image.camera.name not in self._last or not self._settings.keyframe_spacing:
             return np.inf
         last_stamp, last_pose = self._last[image.camera.name]
         moved = steps_between(last_pose, pose, self._voxel)
-        return max(moved / self._settings.keyframe_spacing, (image.stamp - last_stamp) / _PATIENCE)
+        return max(moved / self._settings.keyframe_spacing, (image.stamp - last_stamp) / _MAX_INTERVAL)
 
 
 def _turned(image: np.ndarray, world_from_camera: np.ndarray) -> np.ndarray:
