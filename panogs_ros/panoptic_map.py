@@ -20,7 +20,7 @@ from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.query.by_image import EXAMPLE, ImageClassifier, read_example
 from panogs_ros.query.by_text import QueryClassifier
 from panogs_ros.query.place import Near, within
-from panogs_ros.store.blurring import blurred_albums
+from panogs_ros.store.blurring import blurred_images
 from panogs_ros.store.output_folder import adding_derived, claim
 from panogs_ros.store.reading import read_map
 from panogs_ros.store.writing import MapWriter
@@ -45,7 +45,7 @@ class PanopticMap(LabelledMap):
     @cached_property
     def images(self) -> tuple[KeyframeImages, ...]:
         """The photos as they are stored and shown: with the people that were found blurred."""
-        return blurred_albums(self.contents, self.labelling)
+        return blurred_images(self.contents, self.labelling)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Writes map/ first, and then the exports. A map that is replaced stays until the new one is whole."""

@@ -78,9 +78,9 @@ def unposed(frames, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize(("run_up", "metres"), [(3000, 1e-6), (10, 0.5)])
-def test_without_poses_the_path_and_the_movers_go_on(unposed, tmp_path, monkeypatch, run_up, metres):
-    monkeypatch.setattr(mapper, "_RUN_UP", run_up)
+@pytest.mark.parametrize(("retraced", "metres"), [(3000, 1e-6), (10, 0.5)])
+def test_without_poses_the_path_and_the_movers_go_on(unposed, tmp_path, monkeypatch, retraced, metres):
+    monkeypatch.setattr(mapper, "_MAX_RETRACED", retraced)
     frames, unbroken, folder = unposed
     output = shutil.copytree(folder / "cut", tmp_path / "out")
     *before, cut = load(output).trajectory.stamps
@@ -90,7 +90,7 @@ def test_without_poses_the_path_and_the_movers_go_on(unposed, tmp_path, monkeypa
     tracks = resumed.contents.dynamic_objects.tracks
     assert set(tracks.numbers[tracks.stamps <= cut]) & set(tracks.numbers[tracks.stamps > cut])
     assert len(set(zip(tracks.numbers, tracks.stamps, strict=True))) == len(tracks)
-    if run_up > len(frames):
+    if retraced > len(frames):
         np.testing.assert_array_equal(tracks.numbers, unbroken.contents.dynamic_objects.tracks.numbers)
         ours, theirs = (json.loads((each / "report.json").read_text()) for each in (output, folder / "unbroken"))
         assert ours["counts"] == theirs["counts"]

@@ -1,1 +1,1 @@
-"""The finished map: in memory, on disk, and exported."""
+"""The map on disk: its format, reading and writing it safely, and the output folder around it."""

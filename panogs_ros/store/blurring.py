@@ -1,4 +1,4 @@
-"""Blurs people in a map's photos."""
+"""Blurs the people in a map's keyframe images, before those are stored or shown."""
 
 from dataclasses import replace
 
@@ -21,39 +21,39 @@ _NEAREST = 0.1  # metres in front of the camera, at which a box is cut off
 _SMALLEST = 12  # pixels of a person's height; a face of less than two pixels shows nothing
 
 
-def blurred_albums(contents: MapData, labelling: Labelling) -> tuple[KeyframeImages, ...]:
-    """The albums as they may be stored and shown. Each that has `originals` gets those, with its people blurred."""
-    if not any(album.originals for album in contents.images):
+def blurred_images(contents: MapData, labelling: Labelling) -> tuple[KeyframeImages, ...]:
+    """Returns the map's images with people blurred. A batch without `originals` is returned as it is."""
+    if not any(batch.originals for batch in contents.images):
         return contents.images
     people = find_people(contents, labelling)
-    return tuple(_blurred_album(album, people, contents.trajectory) for album in contents.images)
+    return tuple(_blurred_batch(batch, people, contents.trajectory) for batch in contents.images)
 
 
-def _blurred_album(album: KeyframeImages, people: People, path: Trajectory) -> KeyframeImages:
-    if not album.originals:
-        return album
-    return offload_to_temporary_file(
-        KeyframeImages.of([_blurred_photo(photo, people, path) for photo in album.originals])
-    )
+def _blurred_batch(batch: KeyframeImages, people: People, path: Trajectory) -> KeyframeImages:
+    if not batch.originals:
+        return batch
+    images = [_blurred_image(image, people, path) for image in batch.originals]
+    return offload_to_temporary_file(KeyframeImages.of(images))
 
 
-def _blurred_photo(photo: KeyframeImage, people: People, path: Trajectory) -> KeyframeImage:
-    if not len(photo.jpeg) or photo.scan >= len(path.stamps):
-        return photo.without_picture()
-    camera_from_world = invert(path.poses[photo.scan] @ photo.sensor_from_camera)
-    if not (regions := _regions(photo, people.boxes(int(path.stamps[photo.scan])), camera_from_world)):
-        return photo
-    pixels = photo.pixels
+def _blurred_image(image: KeyframeImage, people: People, path: Trajectory) -> KeyframeImage:
+    """Blurs the boxes of the people in one image. An image whose pose is not known loses its picture."""
+    if not len(image.jpeg) or image.scan >= len(path.stamps):
+        return image.without_picture()
+    camera_from_world = invert(path.poses[image.scan] @ image.sensor_from_camera)
+    if not (regions := _regions(image, people.boxes(int(path.stamps[image.scan])), camera_from_world)):
+        return image
+    pixels = image.pixels
     for (left, top, right, bottom), detail in regions:
         region, size = pixels[top:bottom, left:right], (right - left, bottom - top)
         coarse = cv2.resize(region, [max(int(side / detail), 1) for side in size], interpolation=cv2.INTER_AREA)
         region[:] = cv2.resize(coarse, size, interpolation=cv2.INTER_LINEAR)
-    return replace(photo, jpeg=as_jpeg(pixels))
+    return replace(image, jpeg=as_jpeg(pixels))
 
 
-def _regions(photo: KeyframeImage, boxes: np.ndarray, camera_from_world: np.ndarray) -> list[tuple[list[int], float]]:
+def _regions(image: KeyframeImage, boxes: np.ndarray, camera_from_world: np.ndarray) -> list[tuple[list[int], float]]:
     """For each box in view: the left, top, right and bottom of its pixels, and the size of _DETAIL in pixels."""
-    camera, boxes = photo.camera, boxes.copy()
+    camera, boxes = image.camera, boxes.copy()
     depths = transform(camera_from_world, boxes[:, :3])[:, 2]
     boxes = boxes[camera.fx * _TALL > _SMALLEST * abs(depths)]
     lacking = np.maximum(_TALL - boxes[:, 5], 0)

@@ -1,4 +1,4 @@
-"""The names in an output folder, and writing a file so that it is whole or absent."""
+"""The names of the files in an output folder, and atomic writes: a file is either whole or absent."""
 
 import json
 import os
@@ -15,8 +15,9 @@ from panogs_ros.errors import InputError
 INDEX = "index.json"
 NEXT_INDEX = "next.json"  # of a map in the making, until it is whole and replaces the one that INDEX lists
 PARTIAL = ".partial-panogs-"  # starts the name of whatever is still being written
-RECORD = re.compile(r"(submap|album|state|work)-[0-9a-f]{16}\.safetensors")
+RECORD = re.compile(r"(submap|album|state|work)-[0-9a-f]{16}\.safetensors")  # the name of a file in map/
 SCAN_LABELS = ("labels", "motion", "movable", "instance_ids.csv")
+# Derived files are made from the map, and are removed when it is replaced.
 ALWAYS_DERIVED = (
     "panoptic.ply", "gaussians.ply", "instances.json", "classes.yaml", "trajectory.tum", "report.json", "report.html",
 )  # fmt: skip
@@ -24,10 +25,11 @@ DERIVED = *ALWAYS_DERIVED, *SCAN_LABELS
 
 
 class WriteError(InputError):
-    """Most often, the disk is full."""
+    """A file could not be written. Most often the disk is full."""
 
 
 def holds_map(folder: str | Path) -> bool:
+    """Whether the output folder holds a map, finished or not."""
     return is_index(Path(folder, "map", INDEX))
 
 
@@ -42,7 +44,7 @@ def is_index(path: Path) -> bool:
 
 
 def peek_json(path: Path) -> Any:
-    """What a JSON file holds, or None if it is missing or is not JSON."""
+    """Returns what a JSON file holds, or None if it is missing or is not JSON."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -51,7 +53,7 @@ def peek_json(path: Path) -> Any:
 
 @contextmanager
 def entering(folder: Path) -> Iterator[None]:
-    """Makes the folder, for a first write in it."""
+    """Makes the folder, and turns a failure of the first write in it into an InputError."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
@@ -70,6 +72,7 @@ def staged(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing(target: Path) -> Iterator[None]:
+    """Turns an OSError in the block into a WriteError that names the target."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Reads maps of format 1, which have no checksums, no poses of submaps, and pictures in place of albums."""
+"""Reads maps of format 1, which have no checksums, no poses of submaps, and one file for each image."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -17,17 +17,21 @@ from panogs_ros.map.submap import Submap
 from panogs_ros.store.record_file import DamagedMapError, RecordFile
 from panogs_ros.store.records import build, read_record
 
-_LARGEST = 1e9  # no number of a sound map is larger, but for its stamps
+_LARGEST = 1e9  # no floating-point number in an undamaged map is larger
 
 
 @dataclass(frozen=True, eq=False)
 class _Picture:
+    """The arrays of a photo-N.safetensors file."""
+
     pixels: np.ndarray  # [H, W, 3] uint8
     lens: np.ndarray  # [4] fx, fy, cx, cy
     world_from_camera: np.ndarray
 
 
 def read_format1(path: Path, index: dict[str, Any]) -> MapData:
+    """Reads the map whose `index` was read from `path`. Raises DamagedMapError if it cannot be right."""
+
     def read(name: str, kind: type) -> Any:
         file = RecordFile(path.with_name(f"{name}.safetensors"), None)
         record = build(file, kind)

@@ -1,4 +1,4 @@
-"""What the folder map/ holds: files that never change, named by their digests, and an index that lists them."""
+"""The layout of the folder map/: files that never change, named by their digests, and an index that lists them."""
 
 import json
 from dataclasses import dataclass, field
@@ -18,27 +18,29 @@ FORMAT = 2
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """The small part of a map, which is written anew each time."""
+    """The content of the state file: the small part of a map, which is written anew at each save."""
 
     trajectory: Trajectory
     dynamic_objects: DynamicObjects = field(metadata={"stored_as": "cast"})
-    loops: np.ndarray
+    loops: np.ndarray  # [L, 2] rows of the trajectory that a loop ties together
     poses: np.ndarray  # [M, 4, 4] of the submaps
-    # of the submaps and then the cast; none in a checkpoint
+    # One for each submap, and a last one for the dynamic objects. A checkpoint has none.
     predictions: tuple[Predictions, ...] = field(metadata={"stored_as": "verdicts"})
 
 
 def file_name(kind: str, digest: str) -> str:
+    """Returns the name of a file in map/. `kind` is submap, album, state or work."""
     return f"{kind}-{digest}.safetensors"
 
 
 def index_bytes(entries: dict[str, Any]) -> bytes:
+    """Returns the content of index.json: these entries, with the format's number and a checksum."""
     index = {"format": FORMAT, **entries}
     return json.dumps(index | {"digest": _digest(index)}).encode()
 
 
 def parse_index(path: Path, data: bytes) -> dict[str, Any]:
-    """Of any format that this release reads."""
+    """Parses and checks an index of any format that this release reads. `path` is for messages."""
     try:
         index = json.loads(data)
         if (number := index["format"]) > FORMAT:

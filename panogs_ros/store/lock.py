@@ -13,7 +13,7 @@ LOCK = ".panogs.lock"
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder. The lock ends with the process, however that ends."""
+    """Makes the folder, and locks it during the block. The lock also ends if the process is killed."""
     with entering(folder):
         file = (folder / LOCK).open("a")
     with file:

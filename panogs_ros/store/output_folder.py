@@ -1,4 +1,7 @@
-"""Which files in a map's output folder are those of panogs, and which of the user's are in the way."""
+"""The rules for a map's output folder: what may be replaced, and which of the user's files are in the way.
+
+own_files.py keeps the list of files that these rules rest on. Exported data sets use that list too.
+"""
 
 import os
 from collections.abc import Iterator
@@ -27,31 +30,35 @@ from panogs_ros.store.own_files import InTheWayError, OwnFiles, files_under
 
 
 def own_files(folder: Path) -> OwnFiles:
+    """Returns the list of the files that panogs wrote in a map's output folder."""
     return OwnFiles(folder, partial(_written_by_earlier_release, folder))
 
 
 def claim(
     folder: Path, overwrite: bool = False, vocabulary: Vocabulary | None = None, scan_labels: bool = False
 ) -> None:
-    """Makes the folder. It refuses one in which saving a map would replace a file of the user's, or a map unasked."""
+    """Makes the folder, and checks that a map may be saved in it.
+
+    Raises InputError if that would replace a file of the user's, or another map without `overwrite`.
+    """
     if holds_map(folder) and not overwrite:
         raise InputError(f"{folder} holds another map. Name a new folder, or replace that map with --overwrite.")
     for path in in_the_way(folder, vocabulary, scan_labels):
         raise InTheWayError.of(path)
-    if not overwrite and (left := [name for name in DERIVED if own_files(folder).present(name)]):
+    if not overwrite and (left := list(filter(own_files(folder).present, DERIVED))):
         raise InputError(f"{folder} holds {left[0]} of another map. Name a new folder, or replace it with --overwrite.")
     with entering(folder):
         TemporaryFile(dir=folder).close()
 
 
 def in_the_way(folder: Path, vocabulary: Vocabulary | None = None, scan_labels: bool = False) -> list[Path]:
-    """The user's files that keep a map from being saved in the folder.
+    """Returns the user's files that keep a map from being saved in the folder.
 
     A classes.yaml that holds the map's `vocabulary` is not among them: it can stay as it is.
     """
     own = own_files(folder)
-    found = list(own.obstacles(folder / name for name in ALWAYS_DERIVED))
-    found = [path for path in found if not (vocabulary and _lists(path, vocabulary))]
+    taken = own.obstacles(folder / name for name in ALWAYS_DERIVED)
+    found = [path for path in taken if not (vocabulary and _lists(path, vocabulary))]
     if scan_labels:
         found += label_obstacles(folder)
     if not holds_map(folder):  # It is another project's folder, such as a data set's with its true labels.
@@ -60,7 +67,7 @@ def in_the_way(folder: Path, vocabulary: Vocabulary | None = None, scan_labels: 
 
 
 def label_obstacles(folder: Path) -> list[Path]:
-    """The user's files that scan labels would replace or be mixed up with."""
+    """Returns the user's files that scan labels would replace or be mixed up with."""
     taken = []
     for path in (folder / kind for kind in LABEL_FOLDERS):
         if path.is_symlink() or path.is_file():
@@ -71,7 +78,7 @@ def label_obstacles(folder: Path) -> list[Path]:
 
 
 def has_scan_labels(folder: Path) -> bool:
-    """Whether panogs has written them, and none is missing."""
+    """Whether panogs has written scan labels in the folder, and none of them is missing."""
     own = own_files(folder)
     paths = [path for name in SCAN_LABELS for path in own.listed(name)]
     return bool(paths) and all(path.exists() for path in paths)
@@ -93,6 +100,7 @@ def adding_derived(folder: Path) -> Iterator[Path]:
 
 
 def _map_obstacles(folder: Path) -> list[Path]:
+    """Returns the user's files that keep the folder map/ from being written."""
     if folder.is_symlink() or folder.is_file():
         return [folder]
     if holds_map(folder.parent):
@@ -114,7 +122,10 @@ def _lists(path: Path, vocabulary: Vocabulary) -> bool:
 
 
 def _written_by_earlier_release(folder: Path) -> Iterator[Path]:
-    """Releases up to 0.2.0 wrote exports beside each finished map, and three label files of one size for a scan."""
+    """Gives the files that a release up to 0.2.0 wrote, since it kept no list of them.
+
+    It wrote exports beside each finished map, and for each scan three label files of equal size.
+    """
     index, report = (peek_json(path) for path in (folder / "map" / INDEX, folder / "report.json"))
     if not holds_map(folder) or (isinstance(index, dict) and index.get("finished") is False):
         return

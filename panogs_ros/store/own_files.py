@@ -13,12 +13,15 @@ from panogs_ros.errors import InputError
 from panogs_ros.store.folder import PARTIAL, flush, staged, writing
 
 FILE_LIST = ".panogs.files"
-_REMEMBERED = 1 << 16  # checksums; one command asks about the same files several times
+_CACHED_CHECKSUMS = 1 << 16  # files; one command asks about the same files several times
 
 
 class InTheWayError(InputError):
+    """A file of the user's lies where panogs must write."""
+
     @classmethod
     def of(cls, path: Path) -> "InTheWayError":
+        """Makes the error for this file."""
         return cls(
             f"{path} is in the way. panogs did not write it, or it has been changed since. "
             "Move it, or name another output."
@@ -26,30 +29,31 @@ class InTheWayError(InputError):
 
 
 class OwnFiles:
-    """The list has each file's size and checksum. So a file that the user has edited counts as the user's.
+    """The list of the files that panogs wrote in one folder.
 
+    It has each file's fingerprint: its size and checksum. So a file that the user has edited counts as the user's.
     Earlier releases kept no list. For a folder without one, `recognise` gives the files that such a release wrote.
     """
 
     def __init__(self, folder: Path, recognise: Callable[[], Iterable[Path]]) -> None:
         self._folder, self._recognise = folder, recognise
-        self._marks = self._load()
+        self._fingerprints = self._load()
 
     def listed(self, name: str) -> list[Path]:
-        """The files that panogs wrote at this name or under it, whatever has become of them."""
-        return [self._folder / one for one in self._marks if one == name or one.startswith(f"{name}/")]
+        """Returns the files that panogs wrote at this name or under it, whether or not they still exist."""
+        return [self._folder / one for one in self._fingerprints if one == name or one.startswith(f"{name}/")]
 
     def present(self, name: str) -> list[Path]:
-        """Those of the `listed` files that are still there."""
+        """Returns the `listed` files that still exist."""
         return [path for path in self.listed(name) if path.exists()]
 
     def owns(self, path: Path) -> bool:
         """Whether it is a file that panogs wrote, and is unchanged."""
-        marks = self._marks.get(self._name(path), [])
-        return bool(marks) and self._is_plain(path) and (str(path.stat().st_size) in marks or _mark(path) in marks)
+        ours = self._fingerprints.get(self._name(path), [])
+        return bool(ours) and self._is_plain(path) and (str(path.stat().st_size) in ours or _fingerprint(path) in ours)
 
     def obstacles(self, paths: Iterable[Path]) -> Iterator[Path]:
-        """Whatever of the user's lies at one of these paths, or where one of their folders must be."""
+        """Gives the user's files that lie at one of these paths, or where one of their folders must be."""
         for path in paths:
             if link_or_file := self._blocked_folder(path):
                 yield link_or_file
@@ -70,7 +74,7 @@ class OwnFiles:
                     # A folder goes in one step, since half a folder of labels would pass for a whole one.
                     path.rename(Path(aside, self._name(path).replace("/", " ")))
                 for path in self.listed(name):
-                    del self._marks[self._name(path)]
+                    del self._fingerprints[self._name(path)]
             self._save()
 
     @contextmanager
@@ -81,17 +85,17 @@ class OwnFiles:
         """
         with writing(self._folder), TemporaryDirectory(prefix=PARTIAL, dir=self._folder) as temporary:
             yield (stage := Path(temporary))
-            self._marks = self._load()  # The block may have saved a map here.
+            self._fingerprints = self._load()  # The block may have saved a map here.
             for path in stage.rglob("*"):
                 flush(path)
-            new = {path.relative_to(stage).as_posix(): [_mark(path)] for path in sorted(files_under(stage))}
+            new = {path.relative_to(stage).as_posix(): [_fingerprint(path)] for path in sorted(files_under(stage))}
             self.check(self._folder / name for name in new)
             self.remove(replacing)
             # The list is written first and holds both versions, so that a killed writer leaves no file unlisted.
-            self._marks |= {name: self._marks.get(name, []) + mark for name, mark in new.items()}
+            self._fingerprints |= {name: self._fingerprints.get(name, []) + one for name, one in new.items()}
             self._save()
             _merge(stage, self._folder)
-            self._marks |= new
+            self._fingerprints |= new
             self._save()
 
     def _whole_pieces(self, path: Path) -> list[Path]:
@@ -114,7 +118,7 @@ class OwnFiles:
         return path.relative_to(self._folder).as_posix()
 
     def _load(self) -> dict[str, list[str]]:
-        """Gives each file's possible marks. A file of an earlier release is marked by its size alone."""
+        """Reads each file's possible fingerprints. That of an earlier release's file is its size alone."""
         if not (file := self._folder / FILE_LIST).exists():
             return {self._name(path): [str(path.stat().st_size)] for path in self._recognise() if self._is_plain(path)}
         try:
@@ -124,11 +128,11 @@ class OwnFiles:
 
     def _save(self) -> None:
         with staged(self._folder / FILE_LIST) as path:
-            path.write_text(json.dumps(self._marks, sort_keys=True))
+            path.write_text(json.dumps(self._fingerprints, sort_keys=True))
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """The files and links in a folder, at any depth; or the path itself if it is a file or a link."""
+    """Gives the files and links in a folder, at any depth; or the path itself if it is a file or a link."""
     if _is_folder(path):
         for child in sorted(path.iterdir()):
             yield from files_under(child)
@@ -149,14 +153,14 @@ def _merge(source: Path, target: Path) -> None:
             path.replace(target / path.name)
 
 
-def _mark(path: Path) -> str:
+def _fingerprint(path: Path) -> str:
     status = path.stat()
     return f"{status.st_size}:{_checksum(path, status.st_ino, status.st_size, status.st_ctime_ns):08x}"
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(_CACHED_CHECKSUMS)
 def _checksum(path: Path, *version: int) -> int:
-    """`version` changes whenever the file does, so the cache gives no stale answer."""
+    """Returns a file's CRC-32. `version` changes whenever the file does, so the cache gives no stale answer."""
     checksum = 0
     with path.open("rb") as file:
         for block in iter(partial(file.read, 1 << 20), b""):

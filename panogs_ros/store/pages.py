@@ -1,4 +1,4 @@
-"""Files as read-only memory, so that a map may be larger than memory and have more files than may be open."""
+"""Memory-mapped files, so that a map may be larger than memory and have more files than may be open at once."""
 
 import ctypes
 import mmap
@@ -24,7 +24,7 @@ _lock = Lock()
 
 
 class Pages:
-    """They outlast the file's name, so a map stays usable while another process replaces it."""
+    """A file mapped into read-only memory. It stays readable after another process removes or replaces the file."""
 
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
@@ -38,10 +38,14 @@ class Pages:
         self.bytes = np.frombuffer(memoryview(buffer).toreadonly(), np.uint8)
 
     def are_of(self, path: Path) -> bool:
+        """Whether `path` is still the file that was mapped."""
         return path.exists() and os.path.samestat(path.stat(), self._status)
 
     def use(self) -> None:
-        """Call it before reading much. Pages that went back come in again by themselves."""
+        """Marks the file as recently used, and frees the memory of files that were not. Call it before reading much.
+
+        Freed pages are read from the disk again when they are needed.
+        """
         with _lock:
             _recent[weakref.ref(self)] = len(self.bytes)
             _recent.move_to_end(weakref.ref(self))

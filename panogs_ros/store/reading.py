@@ -24,12 +24,15 @@ _CHECKED_AT_ONCE = 1 << 30  # bytes, which take a third of a second; the rest is
 
 @dataclass(frozen=True, eq=False)
 class StoredMap:
+    """All that a map's folder holds."""
+
     contents: MapData
-    predictions: tuple[Predictions, ...] = ()  # as in `State`
+    predictions: tuple[Predictions, ...] = ()  # for each submap, and then for the dynamic objects
     builder_state: RecordFile | None = None  # what an unfinished run needs to go on
 
 
 def read_map(output: Path, index: str = INDEX) -> StoredMap:
+    """Opens the map in an output folder. Large arrays are read when they are first used."""
     path = output / "map" / index
     if index == INDEX and not holds_map(output):
         if any(path.parent.glob("state-*.safetensors")):
@@ -45,7 +48,7 @@ def read_map(output: Path, index: str = INDEX) -> StoredMap:
 
 
 def read_run(output: Path) -> dict[str, Any]:
-    """The folder's report, or else what `panogs map` noted in the map, as in an unfinished one. Empty without both."""
+    """Returns the folder's report, or else the record of the run in the map's index, or else an empty dict."""
     report = output / "report.json"
     return read_json(report) if report.is_file() else _peek(output / "map" / INDEX).get("run", {})
 
@@ -57,6 +60,7 @@ def is_under_way(output: Path) -> bool:
 
 
 def _peek(path: Path) -> dict[str, Any]:
+    """Returns an index, or an empty dict if it is missing or damaged."""
     try:
         return parse_index(path, path.read_bytes())
     except (OSError, InputError):

@@ -15,23 +15,33 @@ from panogs_ros.store.pages import Pages
 
 
 class DamagedMapError(InputError):
+    """A map's file is missing, cut short or changed."""
+
     @classmethod
     def of(cls, path: Path, how: str) -> "DamagedMapError":
+        """Makes the error. `how` says what is wrong with the file."""
         return cls(f"The map in {path.parent} is damaged: {path.name} {how}. Copy it again, or map anew.")
 
 
 def pack(arrays: dict[str, np.ndarray]) -> tuple[str, bytes]:
-    """A file's digest and bytes. The digest is of the header, which has the checksums, so it stands for all."""
+    """Returns the digest and the bytes of a file of these arrays.
+
+    The digest is of the header. That holds each array's checksum, so the digest stands for the whole file.
+    """
     data = save(arrays, {"crc32": json.dumps({name: zlib.crc32(array.data) for name, array in arrays.items()})})
     return digest_of(_header(memoryview(data))), data
 
 
 def digest_of(data: bytes | memoryview) -> str:
+    """Returns the 8-byte BLAKE2b hash of the data, in hexadecimal."""
     return hashlib.blake2b(data, digest_size=8).hexdigest()
 
 
 class RecordFile:
-    """Each array is checked before its first use. Files of format 1 have no `digest`, and no checksums."""
+    """The named arrays of one file. Each is checked against its checksum before its first use.
+
+    Files of format 1 have no `digest`, and no checksums. `branches` holds the arrays' names and their dotted prefixes.
+    """
 
     def __init__(self, path: Path, digest: str | None) -> None:
         self.path, self.digest = path, digest
@@ -63,6 +73,7 @@ class RecordFile:
         return iter(self._arrays)
 
     def check(self) -> None:
+        """Checks all the arrays now. Raises DamagedMapError if one has changed."""
         for name in self:
             _ = self[name]
 
@@ -72,6 +83,6 @@ def _header(data: memoryview) -> memoryview:
 
 
 def _view(body: np.ndarray, dtype: str, shape: list[int], data_offsets: Any) -> np.ndarray:
-    """safetensors' own reader would copy it."""
+    """Returns an array that shares the file's memory. The reader of safetensors would copy it."""
     kind = "?" if dtype == "BOOL" else f"<{dtype[0].lower()}{int(dtype[1:]) // 8}"
     return body[slice(*data_offsets)].view(kind).reshape(shape)

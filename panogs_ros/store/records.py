@@ -1,4 +1,4 @@
-"""Dataclasses of arrays as files. An array's name is a path such as `objects.boxes`.
+"""Stores records, which are dataclasses of arrays, as files. An array's name is a path such as `objects.boxes`.
 
 A field's part of that path is its `stored_as` metadata, or else its name. So the code can be renamed while the files
 stay the same.
@@ -24,13 +24,13 @@ Record = TypeVar("Record")
 
 
 class Offload(Protocol):
-    """Gives the same record, backed by a file, so that the system may drop it from memory."""
+    """Writes a record to a file, and returns it backed by that file, so that the system may drop it from memory."""
 
     def __call__(self, record: Record, /) -> Record: ...
 
 
 def offload_to_temporary_file(record: Record) -> Record:
-    """Shelves a record in a temporary file with no name."""
+    """An `Offload` that uses a temporary file. The file has no name, so it goes when the record does."""
     digest, data = pack(flatten(record))
     with TemporaryDirectory(prefix="panogs") as folder:
         Path(folder, "record").write_bytes(data)
@@ -38,6 +38,7 @@ def offload_to_temporary_file(record: Record) -> Record:
 
 
 def flatten(value: Any, name: str = "") -> dict[str, np.ndarray]:
+    """Returns a record's arrays by their names in a file."""
     if value is None:
         return {}
     if isinstance(value, str):
@@ -53,24 +54,25 @@ def flatten(value: Any, name: str = "") -> dict[str, np.ndarray]:
 
 
 def read_record(file: RecordFile, kind: Any, **unstored: Any) -> Any:
-    """Its fields are checked and paged in as they are used."""
+    """Opens a record whose fields are checked and read when they are used. `unstored` gives its other fields."""
     record = object.__new__(_lazy(kind))
     vars(record).update(unstored, _file=file, _built={}, **_read_derived(file, kind, ""))
     return record
 
 
 def backed(record: Record, file: RecordFile) -> Record:
-    """The record as read from the file that it was just written to."""
+    """Opens the file that a record was just written to, and keeps the record's fields that are not stored."""
     kind = next(kind for kind in type(record).__mro__ if not issubclass(kind, _Lazy))
     return read_record(file, kind, **{f.name: getattr(record, f.name) for f in _fields(kind, stored=False)})
 
 
 def file_of(record: Any) -> RecordFile | None:
-    return vars(record).get("_file")
+    """Returns the file that backs a record, or None if it is only in memory."""
+    return getattr(record, "_file", None)
 
 
 def build(file: RecordFile, kind: Any, name: str = "") -> Any:
-    """Reads it all at once."""
+    """Reads a whole value of this type from the arrays under `name`. Its arrays still share the file's memory."""
     if get_origin(kind) is UnionType:
         return build(file, get_args(kind)[0], name) if name in file.branches else None
     if kind is np.ndarray:
@@ -88,7 +90,7 @@ def build(file: RecordFile, kind: Any, name: str = "") -> Any:
 
 
 class _Lazy:
-    """Its stored fields are not among its attributes, so that each use of one comes through here."""
+    """A base for records that read each stored field from their file when it is used, and mark the file as used."""
 
     def __getattr__(self, name: str) -> Any:
         kinds = _stored(cast(Any, type(self)))
@@ -102,6 +104,7 @@ class _Lazy:
 
 @cache
 def _lazy(kind: type) -> Any:
+    """Returns a subclass of the dataclass that reads its fields lazily."""
     return type(kind.__name__, (_Lazy, kind), {})
 
 

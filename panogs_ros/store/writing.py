@@ -26,7 +26,10 @@ _KINDS = {"submap": Submap, "album": KeyframeImages, "state": State}  # how each
 
 
 class MapWriter:
-    """A map that is in `output` already stays as it is until `save`, unless it is this one's `own` earlier state."""
+    """Writes a map, or its checkpoints, into the folder map/ of `output`.
+
+    A map that is there already stays as it is until `save`, unless it is this run's `own` earlier checkpoint.
+    """
 
     def __init__(self, output: Path, own: bool = False) -> None:
         self.output, self._folder = output, output / "map"
@@ -34,7 +37,7 @@ class MapWriter:
         self._written: set[str] = set()  # digests
 
     def offload(self, record: Record) -> Record:
-        """Gives the same record, backed by its file in the folder, so that the system may drop it from memory."""
+        """Writes a record into the folder, and returns it backed by that file, so that it may leave memory."""
         digest = self._put(record)
         return backed(record, RecordFile(self._path(record, digest), digest))
 
@@ -44,7 +47,7 @@ class MapWriter:
         self._sweep()
 
     def save(self, contents: MapData, predictions: Sequence[Predictions]) -> None:
-        """Replaces the folder's map, and removes what was made from that."""
+        """Replaces the folder's map, and removes the exports and the report that were made from the old one."""
         index = self._write_records(contents, predictions, None)
         format1 = self._format1_files()
         clear_derived(self.output)
@@ -55,28 +58,24 @@ class MapWriter:
         self._sweep()
 
     def abandon(self) -> None:
-        """Removes the checkpoints of a run that has come to nothing."""
+        """Removes the checkpoint and its files."""
         self._checkpoints.unlink(missing_ok=True)
         self._sweep()
         with suppress(OSError):
             self._folder.rmdir()
 
     def _write_records(self, contents: MapData, predictions: Sequence[Predictions], builder_state: Any) -> bytes:
-        """Gives the index that lists them."""
+        """Writes the map's files, and returns the index that lists them."""
         poses = np.array([submap.pose for submap in contents.submaps])
         state = State(contents.trajectory, contents.dynamic_objects, contents.loops, poses, tuple(predictions))
         records: dict[str, Sequence[Any]] = {"submap": contents.submaps, "album": contents.images, "state": [state]}
         records["work"] = [builder_state] if builder_state else []
         files = {kind: list(map(self._put, some)) for kind, some in records.items()}
-        about = {
-            "facts": asdict(contents.metadata),
-            "vocabulary": contents.vocabulary.model_dump(),
-            "run": contents.run,
-        }
-        return index_bytes({"finished": contents.finished, "files": files, **about})
+        about = {"facts": asdict(contents.metadata), "vocabulary": contents.vocabulary.model_dump()}
+        return index_bytes({"finished": contents.finished, "files": files, **about, "run": contents.run})
 
     def _put(self, record: Any) -> str:
-        """Gives its digest."""
+        """Writes a record unless its file is in the folder already, and returns its digest."""
         if (file := file_of(record)) and file.digest:
             path = self._path(record, file.digest)
             if file.pages.are_of(path) or (file.digest in self._written and path.exists()):
@@ -94,6 +93,7 @@ class MapWriter:
         return self._folder / file_name(kind, digest)
 
     def _commit(self, target: Path, index: bytes) -> None:
+        """Replaces an index, once the files that it lists are safely on the disk."""
         with staged(target) as path:
             path.write_bytes(index)
             flush(self._folder)
