@@ -8,9 +8,9 @@ from panogs_ros.core.depth import depth_points
 from panogs_ros.core.frame import Frame, Scan
 from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.motion.free_space import FreeSpace, directions
-from panogs_ros.motion.ground import heights_in_scan
 from panogs_ros.simulation import Lidar
 from panogs_ros.simulation.parts import Shape, part
+from panogs_ros.voxels.ground import heights_above_ground
 
 
 def test_directions_match_numpy():
@@ -79,5 +79,5 @@ def test_ground_follows_a_slope_past_reflections_under_it():
     roof = np.c_[rng.uniform(4, 6, (200, 2)), np.full(200, 1.5)]
     points = np.vstack([roof, ground, [(0.5, 3.5, -3), (-9, 2, -1), (40, 0, -25)]])
     points[:, 2] += 0.1 * points[:, 0] - 1.7
-    heights = heights_in_scan(points.astype(np.float32), 1.0, 80.0)
+    heights = heights_above_ground(points.astype(np.float32), np.ones(len(points), bool), 1.0, 6.0, 0.2)
     assert np.abs(heights[:200] - 1.5).max() < 0.4 and np.abs(heights[200:-3]).max() < 0.25

@@ -7,13 +7,15 @@ from scipy import ndimage
 
 from panogs_ros.config.node import NodeSettings
 from panogs_ros.language.vocabulary import Class, Vocabulary
+from panogs_ros.voxels.ground import STEEPEST, heights_above_ground
 
 UNKNOWN, LETHAL = -1, 100
 STEP = 0.2  # metres; what rises less above the floor is driven over
-FLOOR_CELL = 0.5  # metres
+GROUND_CELL = 0.5  # metres
+GROUND_SPAN = 1.25  # metres: to the middle of a car. A longer one would block more of a road along a bank.
 GAP = 0.4  # metres; unknown cells this near to a known one lie between the beams, and take its cost
 GAP_VOXELS = 2.7  # and no farther than this, or the walls of a room would swell
-CONTEXT = 4.0  # metres; points farther from a cell have no bearing on its cost
+CONTEXT = 8.0  # metres; points farther from a cell have no bearing on its cost
 TILE = 50  # cells; the borders move by this much at a time, since Nav2 resizes all its layers when they do
 
 
@@ -50,8 +52,7 @@ def rasterise(
         # An obstacle that is mistaken for road is still an obstacle.
         standing[entry.id] = LETHAL if entry.ground else class_cost(entry)
 
-    floors = _floor_under(points)
-    heights = points[:, 2] - floors
+    heights = _heights(points)
     low, upright = np.abs(heights) <= STEP, (heights > STEP) & (heights < settings.robot_height)
     x, y = (np.floor(points[:, axis] / cell).astype(np.int64) for axis in (0, 1))
     spread = int(gap / cell)
@@ -66,15 +67,11 @@ def rasterise(
     grid = costs.reshape(rows, columns)
     distances, nearest = ndimage.distance_transform_edt(grid == UNKNOWN, return_indices=True)
     grid = np.where(distances * cell <= gap, grid[tuple(nearest)], np.int8(UNKNOWN))
-    return Costmap(grid, np.append(corner * cell, np.median(floors)), cell)
+    return Costmap(grid, np.append(corner * cell, np.median(points[:, 2] - heights)), cell)
 
 
-def _floor_under(points: np.ndarray) -> np.ndarray:  # [N]
-    # The cells are the world's, with a border as wide as the filter's reach, so that neighbouring costmaps agree.
-    x, y = (np.floor(points[:, axis] / FLOOR_CELL).astype(np.int64) for axis in (0, 1))
-    x, y = x - x.min() + 2, y - y.min() + 2
-    lowest = np.full((x.max() + 3, y.max() + 3), np.inf, points.dtype)
-    np.minimum.at(lowest.ravel(), x * lowest.shape[1] + y, points[:, 2])
-    nearest = ndimage.distance_transform_edt(np.isinf(lowest), return_distances=False, return_indices=True)
-    # Low enough to pass under a car, but not the very lowest, which may be a reflection in a puddle.
-    return ndimage.percentile_filter(lowest[tuple(nearest)], 25, size=5)[x, y]
+def _heights(points: np.ndarray) -> np.ndarray:  # [N] metres above the ground
+    # Whole cells of the world's grid keep neighbouring costmaps alike, and survive float32 at UTM coordinates.
+    cells = np.floor(points[:, :2] / GROUND_CELL)
+    snapped = np.column_stack([(cells - cells.min(0) + 0.5) * GROUND_CELL, points[:, 2]]).astype(np.float32, order="C")
+    return heights_above_ground(snapped, np.ones(len(points), bool), GROUND_CELL, GROUND_SPAN, STEEPEST)

@@ -9,10 +9,13 @@ from panogs_ros.core.frame import Scan
 from panogs_ros.core.geometry import rigid, squared_lengths
 from panogs_ros.core.vectors import moved
 from panogs_ros.motion.free_space import FreeSpace
-from panogs_ros.motion.ground import heights_in_scan
 from panogs_ros.motion.samples import align, centres, connect, nearest, share, take_samples
+from panogs_ros.voxels.ground import heights_above_ground
 
 _SIZES = {"lidar": (0.2, 80.0), "depth": (0.08, 8.0)}  # the voxel and the least reach, in metres
+_GROUND_CELL = 5  # voxels; the ground only has to keep things from joining up through their feet
+_GROUND_SPAN = 6  # cells; this bounds the harm of a false pit, or of a steeper hill
+_GROUND_SLOPE = 0.2  # rise over run; less than a map's, or far cars between one scan's sparse rings pass for ground
 _LINK = 1.8  # voxels between neighbours in a cluster
 
 
@@ -24,14 +27,15 @@ class Sweep:
         self.stamp, self.origin = scan.frame.stamp, scan.world_from_sensor[:3, 3]
         self._place = tuple(self.origin.tolist())
         self.voxel, reach = _SIZES[scan.frame.sensor]
+        squares = squared_lengths(scan.points)
         if mapped_range > reach:  # The grids grow with the square of the reach, so they end at the farthest return.
-            squares = squared_lengths(scan.points)
             reach = float(np.sqrt(squares.max(initial=reach**2, where=squares < mapped_range**2))) + self.voxel
         self.free = FreeSpace(scan)
         turn = rigid(scan.world_from_sensor[:3, :3])
         self.returns = moved(np.ascontiguousarray(scan.points, np.float32), turn)  # [N, 3] about the origin
-        heights = heights_in_scan(self.returns, 5 * self.voxel, reach)
-        heights[self.free.lone] = np.nan  # A flake or a drop is no part of a mover.
+        near, cell = (squares > 1e-4) & (squares < reach**2), _GROUND_CELL * self.voxel
+        heights = heights_above_ground(self.returns, near, cell, _GROUND_SPAN * cell, _GROUND_SLOPE)
+        heights[~near] = heights[self.free.lone] = np.nan  # A flake or a drop is no part of a mover.
         self.samples, self.sample_of = take_samples(
             self.returns, heights, 1.25 * self.voxel, self.voxel, reach, self.free.beam_gap
         )
