@@ -1,1 +1,1 @@
-"""Camera intrinsics and camera_from_lidar, from a checkerboard or from an ordinary drive."""
+"""`panogs calibrate`: finds each camera's lens and camera_from_lidar, from a checkerboard or an ordinary drive."""

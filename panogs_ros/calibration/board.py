@@ -1,4 +1,4 @@
-"""The checkerboard, and finding it in a picture."""
+"""Describes a checkerboard, and finds its corners in an image."""
 
 import re
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from panogs_ros.errors import InputError
 
 @dataclass(frozen=True)
 class Board:
-    """Its frame is at the middle of the pattern, with z along the normal."""
+    """A checkerboard. Its frame is at the middle of the pattern, with z along the normal."""
 
-    squares: tuple[int, int] = (9, 10)
-    square: float = 0.087
+    squares: tuple[int, int] = (9, 10)  # along each side
+    square: float = 0.087  # metres, the side of one square
 
     @property
     def pattern(self) -> tuple[int, int]:
-        """The inner corners along each side."""
+        """The number of inner corners along each side."""
         return self.squares[0] - 1, self.squares[1] - 1
 
     @property
@@ -32,6 +32,7 @@ class Board:
 
 
 def parse_board(squares: str, millimetres: float) -> Board:
+    """Builds a Board from the options --squares and --square-mm."""
     counts = re.fullmatch(r"\s*(\d+)\s*[x\u00d7*,]\s*(\d+)\s*", squares.lower())
     if not counts or not all(4 <= int(count) <= 50 for count in counts.groups()):
         raise InputError(f"--squares is '{squares}'. Count the squares along each side, 4 to 50, as in 9x10.")
@@ -41,9 +42,9 @@ def parse_board(squares: str, millimetres: float) -> Board:
 
 
 def find_corners(pixels: np.ndarray, board: Board) -> np.ndarray | None:
-    """[N, 2] pixels of the inner corners in an RGB picture, if it shows all of them and no more."""
+    """Returns the [N, 2] pixels of the inner corners in an RGB image, or None unless it shows exactly this board."""
     gray = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    # Told to allow a larger board, OpenCV returns all of it; otherwise a miscounted one would pass as some part.
+    # With this flag OpenCV returns the whole of a larger board, so that a miscounted one is noticed.
     found, corners, grid = cv2.findChessboardCornersSBWithMeta(gray, board.pattern, cv2.CALIB_CB_LARGER)
     if not found or sorted(grid.shape) != sorted(board.pattern):
         return None

@@ -1,4 +1,4 @@
-"""Calibrates each camera of a checkerboard session."""
+"""Calibrates each camera from a recording of a checkerboard, and refuses an answer that is not certain."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +23,13 @@ from panogs_ros.ingest.rig import is_rectified
 from panogs_ros.odometry.registration import usable
 
 LensChoice = Literal["auto", "keep", "plumb_bob", "equidistant"]
-FEWEST = 5  # poses
-LEAST_TILT = np.radians(4)  # RMS, about the axis around which the board was tilted least
-WORST_DOUBT = 0.05, np.radians(1)
-WORST_PLANE = 0.03  # metres RMS
-WORST_SCALE = 0.04
-LEAST_COVERAGE = 0.7
+FEWEST = 5  # poses of the board; also the number of folds from which the uncertainty is estimated
+# RMS, about the axis around which the board was tilted least; with less, a shift along the board is not fixed.
+LEAST_TILT = np.radians(4)
+WORST_DOUBT = 0.05, np.radians(1)  # metres and radians of uncertainty, beyond which the answer is refused
+WORST_PLANE = 0.03  # metres RMS from the LiDAR's points to the board; more is beyond a LiDAR's noise
+WORST_SCALE = 0.04  # the share by which the LiDAR's ranges may contradict --square-mm
+LEAST_COVERAGE = 0.7  # of the way to the image's corners; with less, the user is told that the lens is a guess
 MORE_POSES = "Hold it still in ten or more places, near and far, tilted left, right, up and down by about 30 degrees."
 
 
@@ -40,6 +41,7 @@ class _Fit:
 
 
 def calibrate(session: BoardRecording, board: Board, lens: LensChoice = "auto") -> list[CalibrationResult]:
+    """Calibrates every camera of a recording. `lens` is the value of the option --lens."""
     window = int(np.clip(session.length // 60, 1, 10)) if session.continuous else 1
     cameras = {name: Holds(board, window, session.stats) for name in session.lenses}
     for shots in session.moments:
@@ -73,7 +75,7 @@ def _calibrate(
     sightings, guess = _find_in_scans(holds, poses, board)
     fit = _fit(list(sightings.values()), board, _Fit(lens, guess, np.tile(board.half + board.square / 2, 2)))
     planes = _residuals(list(sightings.values()), board, fit)[1]
-    # A board that moved between the picture and the scan
+    # A pose is left out if the board moved between the image and the scan.
     still = planes < 3 * np.median(planes)
     sightings = {hold: seen for (hold, seen), kept in zip(sightings.items(), still, strict=True) if kept}
     used = list(sightings.values())
@@ -88,7 +90,7 @@ def _calibrate(
     metres, angle = _doubt(sightings, holds, board, form, fit)
     if not (metres < WORST_DOUBT[0] and angle < WORST_DOUBT[1]):
         raise InputError(
-            f"These poses of the board leave the answer open by {np.degrees(angle):.1f} degrees and "
+            f"These poses of the board leave the answer uncertain by {np.degrees(angle):.1f} degrees and "
             f"{100 * metres:.0f} cm. {MORE_POSES}"
         )
     reach = coverage([hold.corners for hold in holds], holds[0].size)
@@ -121,7 +123,10 @@ def _calibrate(
 
 
 def _check_tilts(camera_from_boards: np.ndarray) -> None:
-    """Planes fix a shift only along their normals, and a focal length only if they are not parallel."""
+    """Raises InputError unless the board was tilted about two axes.
+
+    A plane fixes a translation only along its normal, and parallel planes do not fix the focal length.
+    """
     tilts = np.linalg.svd(camera_from_boards[:, :3, 2], compute_uv=False) / np.sqrt(len(camera_from_boards))
     if tilts[2] < LEAST_TILT:
         fault = "faces the same way in every pose" if tilts[1] < LEAST_TILT else "is only ever tilted about one axis"
@@ -129,7 +134,7 @@ def _check_tilts(camera_from_boards: np.ndarray) -> None:
 
 
 def _find_in_scans(holds: Sequence[Hold], poses: np.ndarray, board: Board) -> tuple[dict[Hold, Sighting], np.ndarray]:
-    """The holds whose scan shows the board, and a first camera_from_lidar."""
+    """Finds the board in the scans. Returns the holds in which it was found, and a first camera_from_lidar."""
     scans = [points[usable(points)] for points in (hold.shot.points() for hold in holds)]
     distances = np.linalg.norm(poses[:, :3, 3], axis=1)
     found = match_patches([find_patches(scan, board, far) for scan, far in zip(scans, distances, strict=True)], poses)
@@ -141,7 +146,7 @@ def _find_in_scans(holds: Sequence[Hold], poses: np.ndarray, board: Board) -> tu
         )
     views = sorted(found)
     pictured, scanned = board_markers(poses[views]), np.array([found[view] for view in views])
-    # Squares of another size move every board along its ray, which a shift of the camera would half hide.
+    # A wrong square size moves every board along its ray. The fit would partly hide that by moving the camera.
     gaps = [np.linalg.norm(markers[:, None, 0] - markers[:, 0], axis=2).ravel() for markers in (pictured, scanned)]
     if abs((scale := gaps[0] @ gaps[1] / (gaps[0] @ gaps[0])) - 1) > WORST_SCALE:
         raise InputError(
@@ -162,14 +167,14 @@ def _residuals(sightings: Sequence[Sighting], board: Board, fit: _Fit) -> np.nda
     poses, pixels = board_poses([seen.corners for seen in sightings], fit.lens, board)
     views = zip(sightings, np.linalg.inv(poses) @ fit.camera_from_lidar, strict=True)
     parts = (misses(*view, fit.outline) for view in views)
-    metres = [(np.sqrt(np.mean(face**2)), np.median(np.abs(rim))) for face, rim in parts]  # Hands hold the rim.
+    metres = [(np.sqrt(np.mean(face**2)), np.median(np.abs(rim))) for face, rim in parts]  # Hands disturb the rim.
     return np.vstack([pixels, np.transpose(metres)])
 
 
 def _doubt(
     sightings: dict[Hold, Sighting], holds: Sequence[Hold], board: Board, form: Form | None, fit: _Fit
 ) -> tuple[float, float]:
-    """The jackknife's standard error in metres and radians: lens and mount are fitted again without each fifth."""
+    """Estimates the standard error in metres and radians, by fitting again without each fifth of the poses."""
     changes = []
     for fold in range(FEWEST):
         left_out = list(sightings)[fold::FEWEST]

@@ -1,7 +1,8 @@
-"""Lines a scan up with a picture by their contrasts.
+"""Refines an extrinsic by gradient ascent on how well the contrasts of scans and images agree.
 
-Of two neighbouring points, the one that reflects more tends to fall on the brighter pixel, and two points at
-different ranges tend to fall on pixels that differ.
+Of two neighbouring points, the one that reflects more tends to fall on the brighter pixel, and two points at different
+ranges tend to fall on pixels that differ. The pairs and the brightness come from `ingest/edges.py`. The score there
+only compares a few extrinsics; this one is finer, and has a gradient.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from panogs_ros.calibration.extrinsics import nudge
 from panogs_ros.core.camera import Camera
 
 MOST_POINTS = 16_000  # of a view; OpenCV samples fewer than 2**15 pairs at once
-FEWEST_PAIRS, NEIGHBOURS = 50, 12
+FEWEST_PAIRS, NEIGHBOURS = 50, 12  # the pairs that a view needs, and those over which range steps are averaged
 TONE = 0.3  # a clear difference in log brightness
 METRES_PER_RADIAN = 8.0  # a shift and a turn that move the points about as far in the picture
 
@@ -33,7 +34,7 @@ class ScanImagePair:
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
-    """One view, at one scale."""
+    """One view's pairs of points and its image, prepared at one scale."""
 
     spacing: float  # radians between the points of a pair
     camera: Camera
@@ -44,7 +45,7 @@ class Contrasts:
 
 
 def find_contrasts(view: ScanImagePair, spacing: float, count: int) -> Contrasts | None:
-    """Pairs up to `count` points with those `spacing` radians beside and above them. None if next to none pair."""
+    """Pairs up to `count` points with those `spacing` radians beside and above them. Returns None if too few pair."""
     camera, points, intensities = view.camera, view.points, view.intensities
     ranges = np.linalg.norm(points, axis=1)
     rays = points / ranges[:, None]
@@ -60,7 +61,7 @@ def find_contrasts(view: ScanImagePair, spacing: float, count: int) -> Contrasts
     brighter = np.tanh(change / (2 * np.abs(change).mean() + 1e-9))
     # Ranges along the ground differ from ring to ring, so only steps along a ring count. Those pairs come first.
     steps = np.clip(np.abs(np.log(ranges[first] / ranges[second]))[:level] / (0.05 + 4 * spacing) - 1, 0, 1)
-    # Less the mean nearby: else foliage, which is all steps, would be drawn to any busy texture.
+    # The mean nearby is subtracted. Otherwise foliage, which is all steps, would be drawn to any busy texture.
     steps -= steps[cKDTree(rays[first[:level]]).query(rays[first[:level]], NEIGHBOURS)[1]].mean(1)
     apart = np.pad(steps, (0, len(first) - level))
     scale = min(1.0, 4 / (spacing * camera.fx))
@@ -74,7 +75,7 @@ def find_contrasts(view: ScanImagePair, spacing: float, count: int) -> Contrasts
 
 
 def agreement(contrasts: Contrasts, camera_from_lidar: np.ndarray) -> np.ndarray:
-    """[7]: the score, and its slopes along a `nudge`."""
+    """Returns [7] values: the score of an extrinsic, and its gradient with respect to the step of `nudge`."""
     camera = contrasts.camera
     rotation, shift = camera_from_lidar[:3, :3].astype(np.float32), camera_from_lidar[:3, 3].astype(np.float32)
     x, y, z = (rotation @ contrasts.ends.reshape(-1, 3).T + shift[:, None]).reshape(3, 2, -1)
@@ -93,7 +94,7 @@ def agreement(contrasts: Contrasts, camera_from_lidar: np.ndarray) -> np.ndarray
 
 
 def climb(views: Sequence[Contrasts], camera_from_lidar: np.ndarray) -> np.ndarray:
-    """The nearest peak of agreement."""
+    """Returns the extrinsic at the nearest peak of the score."""
     units = views[0].spacing * np.repeat([1, METRES_PER_RADIAN], 3)
     pairs = sum(len(view.brighter) for view in views)
 

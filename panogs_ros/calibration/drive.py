@@ -1,4 +1,4 @@
-"""Improves each camera's rough camera_from_lidar from an ordinary drive."""
+"""`panogs calibrate --refine`: improves each camera's rough camera_from_lidar from an ordinary drive."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -24,12 +24,15 @@ from panogs_ros.sources.folder import FolderSource
 
 SPACING = 0.8  # metres between a camera's views
 VIEWS, FEWEST = 60, 20  # The halves of a shorter drive see the same things, and can share a false peak.
-SHARPEST = 1000  # pixels of focal length; more is finer than a LiDAR
-WORST_GAP = 0.2, np.radians(1)  # between the answers of the drive's two halves
+SHARPEST = 1000  # pixels of focal length to which images are shrunk; more is finer than a LiDAR
+WORST_GAP = 0.2, np.radians(1)  # metres and radians by which the answers of the drive's two halves may differ
 
 
 def refine(source: Source, frames: Iterable[Frame]) -> list[CalibrationResult]:
-    """`frames` are those of `source`, perhaps behind a progress bar. They are read until each camera has its views."""
+    """Collects views from a drive, and refines the extrinsic of each camera.
+
+    `frames` are those of `source`, perhaps behind a progress bar. They are read until each camera has its views.
+    """
     cameras: dict[str, list[ScanImagePair]] = {}
     rough: dict[str, np.ndarray] = {}
     places: dict[str, np.ndarray] = {}
@@ -61,7 +64,7 @@ def refine(source: Source, frames: Iterable[Frame]) -> list[CalibrationResult]:
 
 
 def _given(source: Source, name: str) -> CameraCalibration:
-    """With the lens unless CameraInfo holds it, so that the new file can take the place of the old."""
+    """Returns a camera's calibration with its lens, unless CameraInfo gives that. So the new file replaces the old."""
     if isinstance(source, BagSource):
         return CameraCalibration(name, source.survey.probe.rig.given[name].lens and source.survey.lenses[name])
     return CameraCalibration(name, source.lens if isinstance(source, FolderSource) else None)
@@ -80,7 +83,10 @@ def _view(scan: Scan, image: Image, world_from_camera: np.ndarray) -> ScanImageP
 
 
 def refine_camera(given: CameraCalibration, views: Sequence[ScanImagePair]) -> CalibrationResult:
-    """Both halves of the drive must prefer the answer to all else that they found. A false peak seldom wins twice."""
+    """Refines one camera's extrinsic.
+
+    The two halves of the drive are solved separately and must agree, since a false peak seldom wins in both.
+    """
     rough = np.asarray(given.camera_from_lidar)
     if len(views) < FEWEST:
         raise InputError(

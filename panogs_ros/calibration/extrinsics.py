@@ -1,4 +1,4 @@
-"""camera_from_lidar that lays the scans' board points on the boards that the camera saw."""
+"""Fits the camera_from_lidar that lays the LiDAR's points of the board on the board that the camera saw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from panogs_ros.calibration.board import Board
 from panogs_ros.calibration.patches import SLAB
 from panogs_ros.core.geometry import rigid, transform
 
-NOISE = 0.01  # metres; larger residuals count for less and less
-FACE_POINTS = 200
+NOISE = 0.01  # metres of range noise; larger residuals count for less and less
+FACE_POINTS = 200  # taken from each pose of the board, so that near and far poses weigh the same
 RING = np.radians(0.3)  # the most by which a ring's elevation changes across the board
 
 
@@ -27,12 +27,12 @@ class Sighting:
 
 
 def nudge(camera_from_lidar: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Turns by step[:3] and moves by step[3:6], in the camera's frame."""
+    """Returns the extrinsic after a rotation by step[:3] and a translation by step[3:6], in the camera's frame."""
     return rigid(Rotation.from_rotvec(step[:3]).as_matrix(), step[3:6]) @ camera_from_lidar
 
 
 def sight(points: np.ndarray, patch: np.ndarray, corners: np.ndarray, board: Board) -> Sighting:
-    """Takes the board's points out of the scan in which `patch` was found."""
+    """Extracts the board's face and rim from the scan in which `patch` was found."""
     centre, normal = patch[0], (patch[1] - patch[0]) / np.linalg.norm(patch[1] - patch[0])
     flat = points[np.abs((points - centre) @ normal) < 1.5 * SLAB]
     face = flat[np.linalg.norm(flat - centre, axis=1) < 1.4 * np.linalg.norm(board.half)]
@@ -44,7 +44,7 @@ def sight(points: np.ndarray, patch: np.ndarray, corners: np.ndarray, board: Boa
 
 
 def _ring_ends(elevations: np.ndarray, reaches: np.ndarray) -> np.ndarray:
-    """Which points reach the furthest of those at about their elevation. Clouds need not number their rings."""
+    """Marks the points that reach the furthest among those of about their elevation. It needs no ring numbers."""
     bands = ((elevations - elevations.min()) / (RING / 3)).astype(int)
     furthest = np.full(bands.max() + 1, -np.inf)
     np.maximum.at(furthest, bands, reaches)
@@ -52,7 +52,10 @@ def _ring_ends(elevations: np.ndarray, reaches: np.ndarray) -> np.ndarray:
 
 
 def misses(sighting: Sighting, board_from_lidar: np.ndarray, outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far the face is from the board's plane, and the rim from its `outline`: the sides at +x, +y, -x and -y."""
+    """Returns the distances of the face from the board's plane, and of the rim from the board's outline.
+
+    `outline` holds the distances from the board's middle to its sides at +x, +y, -x and -y.
+    """
     rim = transform(board_from_lidar, sighting.rim)[:, :2]
     return transform(board_from_lidar, sighting.face)[:, 2], (np.hstack([rim, -rim]) - outline).max(1)
 
@@ -60,7 +63,7 @@ def misses(sighting: Sighting, board_from_lidar: np.ndarray, outline: np.ndarray
 def fit_extrinsic(
     sightings: Sequence[Sighting], boards_from_camera: np.ndarray, camera_from_lidar: np.ndarray, outline: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Improves both guesses. The outline is fitted too, so that nobody has to measure the board's border."""
+    """Refines camera_from_lidar and the board's outline together, so that nobody has to measure its border."""
 
     def residuals(step: np.ndarray) -> np.ndarray:
         poses, sides = boards_from_camera @ nudge(camera_from_lidar, step), outline + step[6:]

@@ -1,4 +1,4 @@
-"""Picks, from a session, the moments at which the board is held still in a new place."""
+"""Selects the frames of a recording in which the board is held still in a new place."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,14 +12,16 @@ from panogs_ros.calibration.sessions import BoardFrame
 from panogs_ros.core.frame import UnreadableImageError
 from panogs_ros.core.run_stats import RunStats
 
-MOST_HOLDS = 60
-SAME_PLACE = 0.015  # of the picture's width
-CHANGED = 12  # grey levels
-SAME_PICTURE = 0.002  # the share of pixels that changed
+MOST_HOLDS = 60  # poses of the board for each camera; more take longer to fit
+SAME_PLACE = 0.015  # of the image's width; two poses whose corners are all this near count as one
+CHANGED = 12  # grey levels by which a pixel must differ to count as changed
+SAME_PICTURE = 0.002  # the share of changed pixels below which an image is not searched again
 
 
 @dataclass(frozen=True, eq=False)
 class Hold:
+    """One pose in which the board was held still, as the camera saw it."""
+
     shot: BoardFrame
     corners: np.ndarray  # [N, 2] raw pixels
     size: tuple[int, int]  # of the picture
@@ -27,7 +29,7 @@ class Hold:
 
 
 class Holds:
-    """One camera's. Looking for the board is slow, so only the stillest of every `window` pictures is searched."""
+    """Collects one camera's holds. Finding the board is slow, so only the stillest of `window` images is searched."""
 
     def __init__(self, board: Board, window: int, stats: RunStats) -> None:
         self.found: list[Hold] = []
@@ -37,6 +39,7 @@ class Holds:
         self._searched: np.ndarray | None = None
 
     def add(self, shot: BoardFrame) -> None:
+        """Takes the next frame, and searches for the board if the window is full."""
         try:
             pixels = shot.pixels()
         except UnreadableImageError as error:
@@ -49,7 +52,7 @@ class Holds:
             self.search()
 
     def search(self) -> None:
-        """Ends the window; call it after the last shot too."""
+        """Looks for the board in the stillest image of the window. Call it after the last frame too."""
         if not self._waiting:
             return
         motion, small, shot = min(self._waiting, key=lambda entry: entry[0])
@@ -71,6 +74,6 @@ def _change(before: np.ndarray | None, after: np.ndarray) -> float:
 
 
 def _closest(pairs: Iterable[tuple[Hold, Hold]]) -> tuple[float, tuple[Hold, Hold]]:
-    """The two that are most alike, and the most pixels by which a corner differs, counted from either end."""
+    """Returns the gap in pixels between the two most alike holds, and those two. Corners may be in either order."""
     gaps = ((min(np.abs(a.corners[::way] - b.corners).max() for way in (1, -1)), (a, b)) for a, b in pairs)
     return min(gaps, key=lambda entry: entry[0])

@@ -1,4 +1,4 @@
-"""The lens, and the board's pose in each picture."""
+"""Fits a lens to a checkerboard's corners, and finds the board's pose in each image."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,8 @@ from panogs_ros.ingest.rays import pixel_rays
 
 _FISHEYE = cv2.fisheye.CALIB_USE_INTRINSIC_GUESS | cv2.fisheye.CALIB_RECOMPUTE_EXTRINSIC | cv2.fisheye.CALIB_FIX_SKEW
 _RADIAL = cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST
-Form = tuple[Model, int]  # and OpenCV's flags
-# Simplest first: terms that the pictures do not call for run wild where the board has not been.
+Form = tuple[Model, int]  # a lens model, and OpenCV's flags that say which of its terms are fitted
+# The simplest comes first, because needless terms give wrong values in parts of the image that the board missed.
 FORMS: list[Form] = [
     ("plumb_bob", _RADIAL),
     ("equidistant", _FISHEYE | cv2.fisheye.CALIB_FIX_K3 | cv2.fisheye.CALIB_FIX_K4),
@@ -24,12 +24,12 @@ FORMS: list[Form] = [
     ("plumb_bob", 0),
 ]
 UNDISTORTED: Form = ("plumb_bob", _RADIAL | cv2.CALIB_FIX_K1 | cv2.CALIB_FIX_K2)
-AS_GOOD = 1.1  # times the least error
-HEAD_START = 1.1  # of a known lens, which was not fitted to these very corners
+AS_GOOD = 1.1  # A simpler lens is preferred if its error is within this factor of the least.
+HEAD_START = 1.1  # A given lens may have this factor more error, as it was not fitted to these corners.
 
 
 def fit_lens(corners: Sequence[np.ndarray], size: tuple[int, int], board: Board, form: Form) -> Lens | None:
-    """None if the fit breaks down."""
+    """Fits a lens of one form to the corners of all views. Returns None if the fit fails."""
     places = [board.corners.astype(np.float32)[None]] * len(corners)
     pixels = [view.astype(np.float32)[None] for view in corners]
     model, flags = form
@@ -48,7 +48,10 @@ def fit_lens(corners: Sequence[np.ndarray], size: tuple[int, int], board: Board,
 def choose_lens(
     corners: Sequence[np.ndarray], size: tuple[int, int], board: Board, known: Lens | None, forms: Sequence[Form]
 ) -> tuple[Lens, Form | None]:
-    """The first of `known` and the fits of `forms` that explains the corners about as well as any, and its form."""
+    """Returns the first lens that explains the corners about as well as any, and its form.
+
+    The `known` lens is tried first, and has no form. Then a lens of each of `forms` is fitted.
+    """
     tried = [(known, None), *((fit_lens(corners, size, board, form), form) for form in forms)]
     lenses = [(lens, form) for lens, form in tried if lens]
     if not lenses:
@@ -78,7 +81,10 @@ def board_pose(corners: np.ndarray, lens: Lens, board: Board) -> tuple[np.ndarra
 
 
 def board_poses(corners: Sequence[np.ndarray], lens: Lens, board: Board) -> tuple[np.ndarray, np.ndarray]:
-    """[V, 4, 4] and [V], as `board_pose`. Corners may be counted from either end; all boards get one way up."""
+    """Returns `board_pose` for all views, as [V, 4, 4] and [V].
+
+    OpenCV may count the corners from either end, so all boards are turned the same way up.
+    """
     poses, errors = map(np.array, zip(*(board_pose(view, lens, board) for view in corners), strict=True))
     usual = np.linalg.svd(poses[:, :3, 0])[2][0]
     poses[poses[:, :3, 0] @ usual * (poses[0, :3, 0] @ usual) < 0, :3, :2] *= -1

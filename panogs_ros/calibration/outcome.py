@@ -1,4 +1,4 @@
-"""What calibrating a camera yields."""
+"""The result of calibrating a camera, and how it is written."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ Evidence = TypeVar("Evidence")
 
 @dataclass(frozen=True, eq=False)
 class CalibrationResult:
+    """One camera's new calibration, with the figures and pictures by which to judge it."""
+
     calibration: CameraCalibration
     figures: dict[str, float]  # each name ends in its unit
     summary: str  # the figures in words
@@ -27,7 +29,7 @@ class CalibrationResult:
 def for_each_camera(
     solve: Callable[[str, Evidence], CalibrationResult], cameras: Mapping[str, Evidence], stats: RunStats
 ) -> list[CalibrationResult]:
-    """A camera of a rig that cannot be calibrated is left out. If none can, that is the error."""
+    """Calls `solve` for each camera. One that fails is left out with a notice; if all fail, it raises InputError."""
     outcomes, faults = [], []
     for name, evidence in cameras.items():
         try:
@@ -42,6 +44,7 @@ def for_each_camera(
 
 
 def write_outcomes(outcomes: Sequence[CalibrationResult], file: Path, overlay: Path) -> None:
+    """Writes the calibration file, and one picture with all overlays."""
     panels = {f"{one.calibration.name} {text}": picture for one in outcomes for text, picture in one.overlays.items()}
     save_picture(overlay, stack_panels(list(panels.values()), list(panels)))
     write_calibration(file, [outcome.calibration for outcome in outcomes])

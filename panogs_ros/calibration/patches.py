@@ -1,7 +1,7 @@
-"""Finds the board in the scans, with no guess at where the camera is.
+"""Finds the board in the scans, without a first guess of the extrinsic.
 
-Each scan offers its flat, free-standing patches of the board's size. Many things look like that, but only the
-board moves from scan to scan as it does from picture to picture.
+The candidates in each scan are its flat, free-standing patches of the board's size. Many things look like that, but
+only the board moves from scan to scan as it does from image to image.
 """
 
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from panogs_ros.core.geometry import align, transform
 from panogs_ros.odometry.registration import thin
 
 BASELINE = 2.0  # metres; the most by which the camera and the LiDAR may differ in their distance from the board
-SLAB = 0.04  # half the thickness of a plane, in a LiDAR's noise
-LEVER = 0.7  # metres; weighs a normal against a centre
+SLAB = 0.04  # metres; half the thickness that a LiDAR's noise gives a plane
+LEVER = 0.7  # metres along the normal to a patch's second marker; it weighs direction against position
 MATCH = 0.25  # metres between a patch and the board that it is taken for
-MOST_PAIRS = 60
+MOST_PAIRS = 60  # of views, from which a first extrinsic is tried; more take longer
 
 
 def find_patches(points: np.ndarray, board: Board, distance: float) -> np.ndarray:
-    """[P, 2, 3]: the centre of each patch about `distance` away, and a point LEVER in front of it."""
+    """Finds the patches about `distance` away, as [P, 2, 3]: each one's centre, and a point LEVER in front of it."""
     radius = float(np.linalg.norm(board.half))
     points = thin(points[np.abs(np.linalg.norm(points, axis=1) - distance) < BASELINE + 2 * radius], radius / 15)
     tree, patches = cKDTree(points), []
@@ -54,7 +54,7 @@ def _plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def match_patches(patches: Sequence[np.ndarray], camera_from_boards: np.ndarray) -> dict[int, np.ndarray]:
-    """Each view's [2, 3] patch, in the largest set of views that one camera_from_lidar explains."""
+    """Returns the [2, 3] patch that is the board in each view, for the most views that one extrinsic explains."""
     boards = board_markers(camera_from_boards)
     views = np.repeat(np.arange(len(patches)), [len(found) for found in patches])
     everything = np.concatenate(patches)
@@ -74,6 +74,6 @@ def match_patches(patches: Sequence[np.ndarray], camera_from_boards: np.ndarray)
 
 
 def board_markers(camera_from_boards: np.ndarray) -> np.ndarray:
-    """[V, 2, 3]: the boards as patches."""
+    """Returns [V, 2, 3]: each board's centre and a point LEVER in front of it, as for a patch."""
     centres, normals = camera_from_boards[:, :3, 3], camera_from_boards[:, :3, 2]
     return np.stack([centres, centres + LEVER * normals], 1)

@@ -1,4 +1,4 @@
-"""Looks for the highest peak of agreement near a rough camera_from_lidar. Streets repeat, so there are many."""
+"""Searches for the best extrinsic near a rough one. Streets repeat themselves, so the score has many peaks."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -10,30 +10,30 @@ from panogs_ros.calibration.extrinsics import nudge
 from panogs_ros.core.geometry import separation
 from panogs_ros.errors import InputError
 
-COARSE, MEDIUM, FINE = np.radians([1, 0.5, 0.25])  # between the points of a pair
-FEW_POINTS, MANY_POINTS = 30_000, 200_000  # in all the views together
-GRID = np.array(list(product(range(-2, 3), repeat=3)))  # turns, in steps of
+COARSE, MEDIUM, FINE = np.radians([1, 0.5, 0.25])  # the angle between the points of a pair, at each scale
+FEW_POINTS, MANY_POINTS = 30_000, 200_000  # in all views together: for climbing, and for comparing peaks
+GRID = np.array(list(product(range(-2, 3), repeat=3)))  # the rotations that are tried first, in units of STEP
 STEP = np.radians(1.5)
-TURNED_STARTS, ROUNDS = 4, 3
-SAME_PEAK = 0.1, np.radians(0.5)
-REACH = 0.6, np.radians(8)  # Far away, any scan can be laid along the skyline.
+TURNED_STARTS, ROUNDS = 4, 3  # the best rotations of the grid that are climbed, and the most repetitions
+SAME_PEAK = 0.1, np.radians(0.5)  # metres and radians within which two answers count as one
+REACH = 0.6, np.radians(8)  # metres and radians from the rough extrinsic; farther off, any scan fits the skyline
 # Shifts of 25 cm, with the turns that keep a point 12 m ahead in its place: false peaks lie along these ridges.
 RIDGES = 0.25 * np.array([[1 / 12, 0, 0, 0, 1, 0], [0, -1 / 12, 0, 1, 0, 0], [0, 0, 0, 0, 0, 1]])
 ADVICE = "Start within about 4 degrees and 30 cm, drive in daylight past cars, poles and walls, or use a board."
 
 
 class Search:
-    """Climbs on few points, and compares the peaks on many."""
+    """The search for one camera's extrinsic. It climbs on few points, and compares the peaks on many."""
 
     def __init__(self, views: Sequence[ScanImagePair], rough: np.ndarray) -> None:
         self._rough, self._coarse = rough, _contrasts(views, COARSE, FEW_POINTS)
         if not self._coarse:
-            raise InputError("Next to no LiDAR points fall in its pictures. See `panogs inspect --overlay`.")
+            raise InputError("Almost no LiDAR points fall in its pictures. See `panogs inspect --overlay`.")
         self._medium = _contrasts(views, MEDIUM, FEW_POINTS) or self._coarse
         self._judges = _contrasts(views, MEDIUM, MANY_POINTS) + _contrasts(views, FINE, MANY_POINTS) or self._coarse
 
     def run(self) -> np.ndarray:
-        """From the best turns of a grid and along RIDGES, and again around the winner until it stays."""
+        """Returns the best extrinsic. It climbs from a grid of rotations and along RIDGES, until the best one stays."""
         pose = self._rough
         for _ in range(ROUNDS):
             turned = [nudge(pose, np.r_[STEP * turn, 0, 0, 0]) for turn in GRID]
@@ -45,7 +45,7 @@ class Search:
         return pose
 
     def best(self, starts: Sequence[np.ndarray]) -> np.ndarray:
-        """The highest of the peaks that these lead to."""
+        """Climbs from each start, and returns the highest peak that is near the rough extrinsic."""
         peaks = [climb(self._medium, start) for start in starts]
         near = [peak for peak in peaks if np.less(separation(peak, self._rough), REACH).all()]
         if not near:
@@ -54,7 +54,7 @@ class Search:
 
 
 def polish(views: Sequence[ScanImagePair], pose: np.ndarray) -> np.ndarray:
-    """With many more points, as finely as the LiDAR's are spaced."""
+    """Refines an extrinsic with many more points, at the finest scale that the LiDAR allows."""
     for spacing in (MEDIUM, FINE):
         if contrasts := _contrasts(views, spacing, MANY_POINTS):
             pose = climb(contrasts, pose)
@@ -62,7 +62,7 @@ def polish(views: Sequence[ScanImagePair], pose: np.ndarray) -> np.ndarray:
 
 
 def _contrasts(views: Sequence[ScanImagePair], spacing: float, points: int) -> list[Contrasts]:
-    """None at all unless most views have some."""
+    """Prepares the views at one scale. Returns none unless most views have enough pairs."""
     found = [one for view in views if (one := find_contrasts(view, spacing, points // len(views)))]
     return found if 2 * len(found) > len(views) else []
 

@@ -1,4 +1,4 @@
-"""Reads a checkerboard session, which need have no calibration yet, as raw pictures with their scans."""
+"""Reads a checkerboard recording as raw images with their scans. It needs no calibration."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -33,6 +33,8 @@ NO_LIDAR = "The scans are a depth camera's, whose maker calibrates it. `panogs c
 
 @dataclass(frozen=True, eq=False)
 class BoardFrame:
+    """One camera's image and its scan. Both are read only when they are called for."""
+
     camera: str
     name: str
     pixels: Callable[[], np.ndarray]  # [H, W, 3] raw RGB; raises UnreadableImageError
@@ -41,15 +43,17 @@ class BoardFrame:
 
 @dataclass(frozen=True, eq=False)
 class BoardRecording:
+    """The cameras and frames of a checkerboard recording."""
+
     lenses: dict[str, Lens | None]  # every camera, and what CameraInfo or a file says of it
-    moments: Iterable[list[BoardFrame]]  # one list a scan
+    moments: Iterable[list[BoardFrame]]  # the frames of all cameras, for each scan
     length: int
-    continuous: bool  # a film, rather than chosen pictures
+    continuous: bool  # whether it is a continuous recording, and not chosen pictures
     stats: RunStats
 
 
 def open_board_recording(paths: Sequence[Path], settings: InputSettings) -> BoardRecording:
-    """Bags, or folders of pictures and .pcd files."""
+    """Opens bags, or folders of images and .pcd files."""
     files = sorted(file for path in paths for file in path.rglob("[!.]*"))
     kinds = {file.suffix.lower() for file in files}
     if ".pcd" in kinds and kinds.isdisjoint({".db3", ".mcap"}):
@@ -71,7 +75,7 @@ def _from_bags(recording: Recording, settings: InputSettings) -> BoardRecording:
     for topic in lenses:
         with suppress(UncalibratedError):
             lenses[topic] = rig.lens(topic, survey.ends[topic].message)
-    # The robot stands still, so motion cannot tell the clocks; a board that is held still forgives them.
+    # The robot stands still, so motion cannot show the clock offsets. With a still board, rough ones are enough.
     offsets = {topic: clock.offset for topic, clock in guess_clocks(survey).items() if topic in lenses}
     moments = (
         [BoardFrame(image.camera.name, f"scan {frame.name}", image.decode, frame.points.copy) for image in frame.images]
@@ -81,7 +85,7 @@ def _from_bags(recording: Recording, settings: InputSettings) -> BoardRecording:
 
 
 def _from_files(files: Sequence[Path], settings: InputSettings) -> BoardRecording:
-    """A picture goes with the scan whose name ends in the same number; each folder of pictures is a camera."""
+    """Pairs each image with the scan whose name ends in the same number. Each folder of images is a camera."""
     # Tools also save the part that they cut out, so the largest file of a number is its scan.
     clouds = sorted((file for file in files if file.suffix.lower() == ".pcd"), key=lambda file: file.stat().st_size)
     scans = {number: file for file in clouds if (number := _number(file)) is not None}

@@ -1,4 +1,4 @@
-"""Reads the YAML that people type, and words its faults for them."""
+"""Reads YAML and JSON files, and turns their errors into plain messages."""
 
 import json
 import re
@@ -16,7 +16,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
+    """A YAML loader that refuses a repeated key. The usual one would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -32,6 +32,7 @@ _Loader.add_multi_constructor("tag:yaml.org,2002:opencv-", lambda loader, _, nod
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Parses YAML, OpenCV's too. Raises InputError, which names `origin`, if it is not valid."""
     if isinstance(text, bytes):  # OpenCV's first line is no valid directive.
         text = re.sub(rb"(?m)^(\xef\xbb\xbf)?%YAML:1\.\d", b"#", text)
     try:
@@ -41,6 +42,7 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
+    """Reads a YAML file. Raises InputError if it is unreadable or not valid."""
     try:
         return parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
@@ -48,6 +50,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def read_json(file: Path) -> Any:
+    """Reads a JSON file. Raises InputError if it is not valid."""
     try:
         return json.loads(file.read_bytes())
     except ValueError as error:
@@ -62,6 +65,7 @@ def suggest(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
 
 
 def validate(model: type[Model], document: Any, origin: str) -> Model:
+    """Builds a pydantic model from a document. Raises InputError with its first three errors in plain words."""
     try:
         return model.model_validate(document)
     except ValidationError as error:

@@ -14,14 +14,17 @@ _PRESETS = {path.stem: path for path in sorted((Path(__file__).parents[1] / "pre
 
 
 def load_config(file: str | Path | None = None, settings: Mapping[str, Any] | None = None) -> Config:
-    """`file` may be a preset's name. `settings` has dotted keys, as in `{"quality": "fast", "splatting.steps": 8}`."""
+    """Builds a Config from a YAML file or a preset's name, and from single settings that override it.
+
+    `settings` has dotted keys, as in `{"quality": "fast", "splatting.steps": 8}`.
+    """
     layers = [_from_file(_find(file))] if file else []
     layers += [_nest(key, value) for key, value in (settings or {}).items()]
     return validate(Config, reduce(_merge, layers, {}), "Settings")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Reads the KEY=VALUE pairs of --set; a value is YAML."""
+    """Parses the KEY=VALUE pairs of --set. Each value is YAML."""
     settings = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")

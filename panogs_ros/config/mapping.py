@@ -8,28 +8,31 @@ from panogs_ros.config.section import Section
 
 
 class MappingSettings(Section):
+    """The map's resolution and range, and the choice of keyframes."""
+
     lidar_voxel: float = Field(0.15, ge=0.02, le=2)
-    """Metres between anchors, with a LiDAR. Most other sizes follow it."""
+    """The voxel size in metres with a LiDAR. Each voxel holds one map point (anchor), and most sizes follow it."""
     lidar_range: float = Field(70, ge=2, le=300)
-    """LiDAR points beyond so many metres are not mapped."""
+    """The range in metres beyond which LiDAR points are not mapped."""
     depth_voxel: float = Field(0.04, ge=0.005, le=0.5)
-    """Metres between anchors, with a depth camera."""
+    """The voxel size in metres with a depth camera."""
     depth_range: float = Field(6, ge=0.5, le=50)
-    """Depths beyond so many metres are not mapped."""
+    """The range in metres beyond which depths are not mapped."""
     keyframe_spacing: float = Field(8, ge=0)
-    """A camera gives a keyframe after moving by so many voxels, or turning by about as many degrees."""
+    """A camera gives a keyframe after it moves by this many voxels, or turns by about this many degrees."""
     novelty: float = Field(0.6, ge=0, le=1)
-    """The 2D models see a keyframe if it would bring this share of all the evidence for what it shows."""
+    """A keyframe goes to the 2D models if it adds this share of the evidence for what it shows. Lower is slower."""
     hold_out: int = Field(0, ge=0)
     """Leaves out the images of every n-th frame, so that `panogs eval` can judge renders. 0: none."""
     close_loops: bool = True
-    """Takes out the drift when the sensor comes back to a place. Poses in a map, utm or earth frame are left alone."""
+    """Corrects drift when the sensor comes back to a place. Poses in a map, utm or earth frame are left alone."""
     keep_photos: bool = True
-    """Keeps photos in the map and the report, with the people that were found blurred. false: no photo is kept."""
+    """Keeps photos in the map and the report, with the people that were found blurred. If false, none is kept."""
     init_cloud: str = ""
     """A PLY or PCD cloud in the poses' frame. Its points are the only anchors, and their Gaussians stay in place."""
 
     def reach(self, sensor: str) -> float:
+        """Returns the mapping range in metres for a sensor, which is `lidar` or `depth`."""
         return self.lidar_range if sensor == "lidar" else self.depth_range
 
 

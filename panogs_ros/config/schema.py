@@ -1,4 +1,4 @@
-"""The whole schema."""
+"""The schema of all settings."""
 
 from typing import Any, Literal
 
@@ -21,12 +21,14 @@ PRESETS = {
 
 
 class Config(Section):
+    """All settings, in sections. `load_config` builds one from a file and single settings."""
+
     classes: str = ""
-    """A built-in vocabulary, a file, or a list such as "car, tree". Empty: outdoor for LiDAR, indoor for depth."""
+    """A built-in vocabulary, a file, or a list such as "car, tree". If empty: outdoor for LiDAR, indoor for depth."""
     quality: Literal["fast", "balanced", "best"] = "balanced"
     """Trades time for accuracy, by changing the defaults of other settings."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the models and the rasteriser run."""
+    """The device on which the 2D models run and the Gaussians are fitted."""
     input: InputSettings = InputSettings()
     mapping: MappingSettings = MappingSettings()
     motion: MotionSettings = MotionSettings()
@@ -36,7 +38,7 @@ class Config(Section):
     node: NodeSettings = NodeSettings()
 
     def model_post_init(self, context: Any) -> None:
-        """The quality fills in what was not set. It stays unset, so that a later layer's quality can replace it."""
+        """Fills in the quality's defaults. They still count as unset, so that a later quality can replace them."""
         for name, presets in PRESETS.items():
             section = getattr(self, name)
             given = {key: getattr(section, key) for key in section.model_fields_set}

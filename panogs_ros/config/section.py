@@ -17,17 +17,18 @@ def plain(word: Any) -> str:
 
 
 def choices(field: FieldInfo) -> tuple[str, ...]:
+    """Returns the values that a setting may take, or none if it is not a choice."""
     return get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
 
 
 def limits(field: FieldInfo) -> dict[str, Any]:
-    """Its bounds, by the names ge, gt, le and lt."""
+    """Returns a setting's bounds, under the names ge, gt, le and lt."""
     rules = ("ge", "gt", "le", "lt")
     return {name: getattr(rule, name) for name in rules for rule in field.metadata if hasattr(rule, name)}
 
 
 class Section(BaseModel):
-    """A field's docstring is its description, in ROS parameters and in the reference."""
+    """A frozen group of settings. A field's docstring is its description in ROS and in docs/parameters.md."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, str_strip_whitespace=True
@@ -44,7 +45,7 @@ class Section(BaseModel):
         return {key: plain(value) if key in chosen else value for key, value in given.items()}
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, FieldInfo, Any]]:
-        """Each setting's dotted name, its declaration, and its value as JSON would hold it."""
+        """Yields each setting's dotted name, its declaration, and its value as JSON would hold it."""
         values = self.model_dump(mode="json")
         for name, field in type(self).model_fields.items():
             if isinstance(inner := getattr(self, name), Section):

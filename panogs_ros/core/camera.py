@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Camera:
-    """Intrinsics as in ROS: pixel centres at integers; x right, y down, z forward."""
+    """A pinhole camera's intrinsics, as in ROS: pixel centres lie at integers, and x is right, y down, z forward."""
 
     name: str
     width: int
@@ -19,15 +19,17 @@ class Camera:
 
     @property
     def matrix(self) -> np.ndarray:
+        """The [3, 3] camera matrix, K."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     def resized(self, width: int, height: int) -> "Camera":
+        """Returns the camera of the same image after it is scaled to this size."""
         x, y = width / self.width, height / self.height
         centre = {"cx": (self.cx + 0.5) * x - 0.5, "cy": (self.cy + 0.5) * y - 0.5}
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, **centre)  # type: ignore[arg-type]
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Takes [N, 3] points in the camera's frame to [N, 2] pixels, and says which fall in the image."""
+        """Projects [N, 3] points in the camera's frame to [N, 2] pixels, and says which fall in the image."""
         with np.errstate(divide="ignore", invalid="ignore"):
             pixels = points[:, :2] / points[:, 2:] * (self.fx, self.fy) + (self.cx, self.cy)
         u, v = pixels.T + 0.5

@@ -1,4 +1,4 @@
-"""Follows corners from one picture to the next."""
+"""Tracks corners from one image to the next, by optical flow."""
 
 import cv2
 import numpy as np
@@ -6,10 +6,11 @@ import numpy as np
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.frame import Image
 
-PIXELS = 100_000  # enough to see motion
+PIXELS = 100_000  # in an image that is used for tracking; this is enough to see motion
 
 
 def small_gray(image: Image) -> tuple[np.ndarray, Camera]:
+    """Returns a grey copy of an image with at most PIXELS pixels, and its camera."""
     camera = image.camera
     scale = min(1.0, (PIXELS / (camera.width * camera.height)) ** 0.5)
     size = round(camera.width * scale), round(camera.height * scale)
@@ -18,7 +19,10 @@ def small_gray(image: Image) -> tuple[np.ndarray, Camera]:
 
 
 def follow_corners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[N, 2] pixels in each picture, of the corners that can be followed there and back."""
+    """Tracks corners between two grey images, and returns their [N, 2] pixels in each.
+
+    A corner is kept only if tracking it back ends within half a pixel of its start.
+    """
     start = cv2.goodFeaturesToTrack(before, 150, 0.005, 8)
     if start is None:
         return np.empty((0, 2)), np.empty((0, 2))

@@ -1,4 +1,4 @@
-"""Depth images as points, in a frame with x forward and z up like a LiDAR's."""
+"""Converts depth images to points, in a frame with x forward and z up like a LiDAR's."""
 
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ OPTICAL_FROM_SENSOR = rigid(np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]]))
 
 
 def depth_points(depth: np.ndarray, camera: Camera) -> np.ndarray:
-    """Takes [H, W] metres along the optical axis to [H * W, 3] float32 points, NaN where there is no depth."""
+    """Converts [H, W] depths in metres to [H * W, 3] float32 points, which are NaN where there is no depth."""
     height, width = depth.shape
     depth = depth.astype(np.float32).reshape(-1, 1)
     depth[~((depth > 0) & (depth < np.inf))] = np.nan

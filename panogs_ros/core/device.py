@@ -20,7 +20,7 @@ _NO_GPU = "PyTorch finds no GPU. For one, install an NVIDIA driver and a CUDA bu
 
 
 def choose_devices(name: str, stats: RunStats) -> tuple[torch.device, torch.device]:
-    """Gives the device of the 2D models, and that of the Gaussians. `name` is auto, cpu or cuda."""
+    """Returns the device of the 2D models, and that of the Gaussians. `name` is auto, cpu or cuda."""
     on_gpu = name != "cpu" and torch.cuda.is_available()
     if name == "cuda" and not on_gpu:
         raise InputError(f"The device cuda cannot be used: {_NO_GPU}, or use --device cpu.")
@@ -35,13 +35,13 @@ def choose_devices(name: str, stats: RunStats) -> tuple[torch.device, torch.devi
 
 
 def rasteriser_device(wanted: torch.device | str) -> torch.device:
-    """The `wanted` device if Gaussians can be drawn there, and otherwise the CPU."""
+    """Returns the `wanted` device if Gaussians can be drawn there, and otherwise the CPU."""
     return torch.device("cpu" if torch.device(wanted).type == "cuda" and gsplat_obstacle() else wanted)
 
 
 @cache
 def gsplat_obstacle() -> str | None:
-    """Why gsplat cannot be used, and what to do about it; or None. The first call on a machine compiles gsplat."""
+    """Says why gsplat cannot be used and how to fix that, or returns None. The first call compiles gsplat."""
     # torch runs ninja from PATH, which lacks it where a venv's program is started without activating the venv.
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     _stand_in_for_distributed()
@@ -57,7 +57,7 @@ def gsplat_obstacle() -> str | None:
 
 
 def _stand_in_for_distributed() -> None:
-    """JetPack's torch is built without torch.distributed. gsplat imports it, but uses it only with several GPUs."""
+    """Lets gsplat be imported where torch has no torch.distributed, as on JetPack. Only several GPUs need it."""
     if not torch.distributed.is_available():
         for name in ("torch.distributed.nn", "torch.distributed.nn.functional"):
             sys.modules.setdefault(name, ModuleType(name))

@@ -15,6 +15,7 @@ def rigid(rotation: np.ndarray | None = None, translation: np.ndarray | None = N
 
 
 def invert(target_from_source: np.ndarray) -> np.ndarray:
+    """Returns source_from_target, the inverse of a rigid transform."""
     rotation = target_from_source[:3, :3].T
     return rigid(rotation, -rotation @ target_from_source[:3, 3])
 
@@ -25,14 +26,14 @@ def transform(target_from_source: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def squared_lengths(vectors: np.ndarray) -> np.ndarray:
-    """Of [N, 3] vectors. numpy's own sums along so short an axis take five times as long."""
+    """Returns the squared lengths of [N, 3] vectors, five times as fast as numpy's sum along so short an axis."""
     with np.errstate(over="ignore"):  # Some drivers mark a missing return with a huge number.
         x, y, z = np.square(vectors).T
         return x + y + z
 
 
 def interpolate(start: np.ndarray, end: np.ndarray, fraction: float) -> np.ndarray:
-    """The pose at `fraction` of the way from `start` to `end`; outside [0, 1] the motion carries on."""
+    """Returns the pose at `fraction` of the way from `start` to `end`. Outside [0, 1] it extrapolates."""
     turn = Rotation.from_matrix(start[:3, :3].T @ end[:3, :3]).as_rotvec()
     rotation = start[:3, :3] @ Rotation.from_rotvec(fraction * turn).as_matrix()
     return rigid(rotation, start[:3, 3] + fraction * (end[:3, 3] - start[:3, 3]))
@@ -45,12 +46,12 @@ def separation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
 
 
 def yaw_of(poses: np.ndarray) -> np.ndarray:
-    """How far [..., 4, 4] transforms turn about z."""
+    """Returns the yaw of [..., 4, 4] transforms: their rotation about z, in radians."""
     return np.arctan2(poses[..., 1, 0], poses[..., 0, 0])
 
 
 def kabsch(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The [B, 3, 3] rotations and [B, 1, 3] shifts that best take each of [B, N, 3] sources to its target."""
+    """Fits the [B, 3, 3] rotations and [B, 1, 3] translations that take [B, N, 3] sources nearest to their targets."""
     source_mean, target_mean = source.mean(1, keepdims=True), target.mean(1, keepdims=True)
     u, _, vt = np.linalg.svd((target - target_mean).transpose(0, 2, 1) @ (source - source_mean))
     u[:, :, 2] *= np.linalg.det(u @ vt)[:, None]

@@ -1,4 +1,4 @@
-"""Carries on when a GPU's memory runs out."""
+"""Frees GPU memory and tries again when it runs out, so that the run goes on."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,20 +15,24 @@ Result = TypeVar("Result")
 
 
 class GpuFullError(InputError):
-    """Some work does not fit, although all else has made way."""
+    """The GPU has too little memory for some work, even after all that can be freed was freed."""
 
 
 class GpuMemoryGuard:
-    """`shrink` frees some memory and says how, or gives None if it cannot. It waits for whoever holds `lock`.
+    """Runs GPU work, and calls `shrink` to free memory whenever the work does not fit.
 
-    It is a method of this object's owner, and is held weakly, so that the owner's arrays go with their last user.
+    `shrink` returns a phrase that says what it did, or None if it can free no more. It runs while `lock` is held. It
+    must be a method, and is held by a weak reference so that this guard does not keep its owner's arrays alive.
     """
 
     def __init__(self, shrink: Callable[[], str | None], stats: RunStats) -> None:
         self._shrink, self._stats, self.lock = WeakMethod(shrink), stats, RLock()
 
     def run(self, work: Callable[[], Result]) -> Result:
-        """From any thread. `work` is called again until it fits, so it must be safe to break off."""
+        """Calls `work` until it fits, and returns its result.
+
+        Any thread may call this. The work must be safe to interrupt and to repeat.
+        """
         while True:
             with suppress(torch.cuda.OutOfMemoryError):  # The error holds the work's tensors until this block ends.
                 return work()

@@ -1,4 +1,4 @@
-"""Sums and extremes over numbered groups."""
+"""Sums, maxima and counts over rows that are grouped by an integer label."""
 
 from collections.abc import Iterable
 
@@ -7,20 +7,20 @@ from scipy.sparse import csr_array
 
 
 def grouping(labels: np.ndarray, weights: np.ndarray | None = None, count: int | None = None) -> csr_array:
-    """The [groups, N] matrix that sums [N, ...] values by label."""
+    """Returns the sparse [groups, N] matrix that sums [N, ...] values by label."""
     weights = np.ones(len(labels), np.float32) if weights is None else weights
     shape = (labels.max(initial=-1) + 1 if count is None else count, len(labels))
     return csr_array((weights, (labels, np.arange(len(labels)))), shape)
 
 
 def pick(columns: Iterable[np.ndarray], which: np.ndarray) -> list[np.ndarray]:
-    """The rows of each column that an index or a mask names. Indexing takes four times as long for short rows."""
+    """Selects rows of each array by an index or a mask. For short rows this is four times as fast as indexing."""
     rows = np.flatnonzero(which) if which.dtype == bool else which
     return [column.take(rows, 0) for column in columns]
 
 
 def unit(vectors: np.ndarray, order: int = 2) -> np.ndarray:
-    """Rows of length 1; rows of zeros stay."""
+    """Scales each row to length 1. Rows of zeros stay zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, order, axis=-1, keepdims=True), 1e-12)
 
 
@@ -32,5 +32,8 @@ def greatest(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def variety(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """How many different values each of `count` groups has. Both are int64, and values count by their last 16 bits."""
+    """Counts the different values in each of `count` groups.
+
+    Labels and values are int64. Only the last 16 bits of a value are compared.
+    """
     return np.bincount(np.unique(labels << 16 | values & 0xFFFF) >> 16, minlength=count)

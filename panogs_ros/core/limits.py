@@ -1,4 +1,4 @@
-"""Sizes beyond any real sensor, refused before memory is spent on them."""
+"""Limits on the size of images and clouds. They lie beyond any real sensor, and are checked before decoding."""
 
 from panogs_ros.errors import InputError
 
@@ -8,6 +8,7 @@ MAX_POINTS = 20_000_000
 
 
 def check_image_size(width: int, height: int, origin: object) -> None:
+    """Raises InputError if an image is too large. `origin` names its file or topic."""
     if max(width, height) > MAX_IMAGE_SIDE or width * height > MAX_IMAGE_PIXELS:
         raise InputError(
             f"{origin} is {width}x{height} pixels; the limit is {MAX_IMAGE_PIXELS // 10**6} megapixels "
@@ -16,6 +17,7 @@ def check_image_size(width: int, height: int, origin: object) -> None:
 
 
 def check_point_count(count: int, origin: object) -> None:
+    """Raises InputError if a cloud has too many points. `origin` names its file or topic."""
     if count > MAX_POINTS:
         raise InputError(
             f"{origin} has {count:,} points in one cloud; the limit is {MAX_POINTS:,}. "

@@ -11,7 +11,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from panogs_ros.errors import InputError
 
-_KEY = "panogs"  # of a text in the file, which holds a checksum of the pixels; so an edited picture is the user's
+_KEY = "panogs"  # the PNG text entry that holds a checksum of the pixels; an edited picture no longer matches it
 
 
 def save_picture(path: Path, pixels: np.ndarray) -> None:
@@ -23,7 +23,7 @@ def save_picture(path: Path, pixels: np.ndarray) -> None:
 
 
 def check_picture_path(path: Path) -> None:
-    """Raises InputError if something is there, other than an unchanged picture of `save_picture` or an empty file."""
+    """Raises InputError unless the path is free, an empty file, or an unchanged picture from `save_picture`."""
     if os.path.lexists(path) and (path.is_symlink() or not path.is_file() or not _is_replaceable(path)):
         raise InputError(
             f"{path} is in the way. panogs did not write it, or it has been changed since. "

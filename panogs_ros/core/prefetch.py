@@ -9,7 +9,11 @@ Item = TypeVar("Item")
 
 
 def ahead(items: Iterable[Item], depth: int) -> Generator[Item, None, None]:
-    """An error comes where its item would have. No item may be None. Close it, if it is not read to its end."""
+    """Yields the items, while another thread computes up to `depth` of the next ones.
+
+    An exception is raised where its item would have come. No item may be None. Close the generator if you do not read
+    it to its end.
+    """
     iterator, thread = iter(items), ThreadPoolExecutor(1, "ahead")
     try:
         coming = deque(thread.submit(next, iterator, None) for _ in range(depth))

@@ -24,9 +24,9 @@ class Check:
 
 @dataclass
 class RunStats:
-    """Feeds report.json and the node's status."""
+    """The choices, counts, notices, faults and timings of a run, for report.json and the node's status."""
 
-    chosen: dict[str, str] = field(default_factory=dict)  # "scans": "/velodyne_points", "poses": "KISS-ICP"
+    chosen: dict[str, str] = field(default_factory=dict)  # by subject, as in "poses": "scan registration"
     counts: Counter[str] = field(default_factory=Counter)  # "scans read": 154
     dropped: Counter[str] = field(default_factory=Counter)  # by reason, such as "scan: corrupt message"
     notices: list[str] = field(default_factory=list)
@@ -35,7 +35,7 @@ class RunStats:
     checks: dict[str, Check] = field(default_factory=dict)  # the latest result of each measure, by its name
 
     def notice(self, text: str) -> None:
-        """Tells the user something, once."""
+        """Logs and keeps something that is worth knowing, once. It has no bearing on the verdict."""
         if text not in self.notices:
             self.notices.append(text)
             logger.warning(text)
@@ -47,14 +47,15 @@ class RunStats:
         self.faults[cause] = text
 
     def record(self, check: Check) -> None:
-        """Replaces the earlier result of the same measure."""
+        """Keeps the result of a quality check, in place of any earlier one of the same name."""
         self.checks[check.name] = check
 
     def drop(self, reason: str) -> None:
+        """Counts one dropped message. The reason starts with its kind, as in `scan: no pose`."""
         self.dropped[reason] += 1
 
     def as_dict(self) -> dict[str, Any]:
-        """A copy, for JSON."""
+        """Returns a copy that can be written as JSON."""
         return {
             "chosen": dict(self.chosen),
             "counts": dict(self.counts),
@@ -67,6 +68,7 @@ class RunStats:
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
+        """Adds the time that the `with` block takes to a stage's total."""
         start = time.perf_counter()
         yield
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start

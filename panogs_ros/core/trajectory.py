@@ -1,4 +1,4 @@
-"""Poses over time, and steady motion between them."""
+"""Trajectories, and the constant-velocity motion that deskews scans (motion compensation)."""
 
 from dataclasses import dataclass
 
@@ -9,16 +9,18 @@ from scipy.spatial.transform import Rotation
 from panogs_ros.core.geometry import interpolate, invert
 from panogs_ros.core.pose_buffer import PoseBuffer
 
-_BLOCK = 8192  # points; so many stay in the cache, and start no threads in BLAS
+_BLOCK = 8192  # points that are deskewed at once; this many stay in the cache, and start no threads in BLAS
 
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
+    """The poses of a sensor at increasing times."""
+
     stamps: np.ndarray  # [N] int64 nanoseconds, increasing
     poses: np.ndarray  # [N, 4, 4] world_from_sensor
 
     def at(self, stamp: int) -> np.ndarray:
-        """The pose at any time; beyond either end the motion carries on."""
+        """Returns the interpolated pose at any time. Beyond either end it extrapolates."""
         if len(self.stamps) == 1:
             return self.poses[0]
         after = int(np.clip(np.searchsorted(self.stamps, stamp), 1, len(self.stamps) - 1))
@@ -26,7 +28,7 @@ class Trajectory:
         return interpolate(self.poses[after - 1], self.poses[after], (stamp - start) / (end - start))
 
     def track(self) -> PoseBuffer:
-        """The same poses, which then give none beyond either end or across a long gap."""
+        """Returns the poses as a PoseBuffer, which gives no pose beyond either end or across a long gap."""
         track = PoseBuffer(history=np.inf)
         for stamp, pose in zip(self.stamps.tolist(), self.poses, strict=True):
             track.add(stamp, pose)
@@ -35,27 +37,32 @@ class Trajectory:
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """A steady screw motion, in the moving sensor's own frame."""
+    """A constant linear and angular velocity, in the moving sensor's own frame."""
 
-    twist: np.ndarray  # [4, 4] per second: the cross-product matrix of the spin, beside the velocity
+    twist: np.ndarray  # [4, 4] per second: the cross-product matrix of the angular velocity, beside the velocity
 
     @staticmethod
     def between(start: np.ndarray, end: np.ndarray, seconds: float) -> "Motion":
+        """Returns the constant motion that leads from one pose to another in `seconds`."""
         step, twist = invert(start) @ end, np.zeros((4, 4))
         turn = twist[:3, :3] = np.cross(np.eye(3), Rotation.from_matrix(step[:3, :3]).as_rotvec())
         twist[:3, 3] = (np.eye(3) - turn / 2 + turn @ turn / 12) @ step[:3, 3]
         return Motion(twist / seconds)
 
     def over(self, seconds: float) -> np.ndarray:
-        """now_from_then, where then is `seconds` from now."""
+        """Returns now_from_then: the pose that the sensor will have after `seconds`, in its present frame."""
         return expm(self.twist * seconds)
 
     def seen_from(self, sensor_from_other: np.ndarray) -> "Motion":
-        """The same motion, in another frame that is fixed to the sensor."""
+        """Returns the same motion in another frame that is fixed to the sensor."""
         return Motion(invert(sensor_from_other) @ self.twist @ sensor_from_other)
 
     def deskew(self, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-        """Moves [N, 3] points, each measured `times` seconds from now, into the sensor's frame of now."""
+        """Deskews a scan: undoes the sensor's motion during the sweep.
+
+        Each of the [N, 3] points was measured `times` seconds after the scan's stamp, and is moved into the sensor's
+        frame at that stamp. `odometry/localiser.py` calls this for every scan. `ingest/clouds.py` reads the times.
+        """
         if times is None:
             return points
         spin, velocity = self.twist[:3, :3].astype(np.float32), self.twist[:3, 3:].astype(np.float32)

@@ -1,4 +1,4 @@
-"""Turns pictures upright. The 2D models have seen few that are not, and name a road above the sky wrongly."""
+"""Rotates images upright. The 2D models were trained on upright images, and label others wrongly."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.geometry import rigid
 
-_STRAIGHT_DOWN = np.radians(15)  # A camera that looks this nearly down or up has no roll to speak of.
+_STRAIGHT_DOWN = np.radians(15)  # A camera that looks this nearly down or up has no clear roll.
 _SLIGHT = np.radians(15)  # Ordinary photos are tilted by this much, so the models need no help with it.
 
 
@@ -55,7 +55,7 @@ class Turn:
         return cv2.warpAffine(pixels, self.affine, size, flags=cv2.INTER_LINEAR, borderValue=cv2.mean(pixels))
 
     def places(self, pixels: np.ndarray) -> np.ndarray:
-        """Takes [N, 2] pixel coordinates to the turned picture."""
+        """Maps [N, 2] pixel coordinates of the original picture to the turned picture."""
         return pixels @ self.affine[:, :2].T + self.affine[:, 2]
 
 

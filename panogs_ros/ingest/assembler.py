@@ -1,4 +1,4 @@
-"""Messages in, Frames out: the one path for bags and for live topics."""
+"""Assembles ROS messages into frames: each scan with its images and its pose. Bags and live topics both use it."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -25,20 +25,26 @@ from panogs_ros.ingest.scan_merger import FASTEST, Part, Parts, ScanMerger
 from panogs_ros.ingest.topics import IMU, INFO, TF, Topics
 from panogs_ros.ingest.transform_tree import TransformTree
 
-START_PATIENCE = 2 * SECOND  # for calibration that is published late
-LONGEST_PAUSE = 600 * SECOND  # between the first two scans
-MOST_WAITING = 64  # scans
+START_PATIENCE = 2 * SECOND  # that the first scan waits for calibration, which drivers may publish late
+LONGEST_PAUSE = 600 * SECOND  # between two scans; after a longer one, all waiting scans are released
+MOST_WAITING = 64  # scans; this bounds the memory, and is 6 s at 10 Hz
 
 
 @dataclass(frozen=True)
 class _Waiting:
+    """A scan that waits for its images and its pose."""
+
     stamp: int
     number: int
     parts: Parts  # one for each LiDAR on the topic
 
 
 class Assembler:
-    """A scan leaves as soon as its images and poses are in, or once scans `patience` seconds newer have come."""
+    """Takes messages in order of arrival, and returns a Frame for each scan.
+
+    A scan is released as soon as its images and poses have come. It stops waiting once a scan has come that is
+    `patience` seconds newer.
+    """
 
     def __init__(
         self,
@@ -74,14 +80,20 @@ class Assembler:
 
     @property
     def sensor_frame(self) -> str:
+        """The TF frame of the range sensor."""
         return self.poses.sensor
 
     @property
     def world_frame(self) -> str | None:
+        """The TF frame that the given poses are in, or None if there are none."""
         return self.poses.world
 
     def push(self, topic: str, message: Any, received: int) -> list[Frame]:
-        """`received` stands in for a stamp of zero. A `message` of None is one that could not be deserialised."""
+        """Takes one message, and returns the frames that are now complete.
+
+        `received` is the time of arrival, and replaces a stamp of zero. `message` is None if it could not be
+        deserialised.
+        """
         kind = self.topics.types.get(topic)
         role = "scan" if topic == self.topics.scans else "image" if topic in self._images else topic
         if role == "scan":
@@ -105,12 +117,12 @@ class Assembler:
         return self._release(everything=False)
 
     def flush(self) -> list[Frame]:
-        """The scans that are still waiting: call it at the end, or when the topics have gone quiet."""
+        """Releases all scans that still wait. Call it at the end, or when the topics have gone quiet."""
         frames = self._add_scans(self._merger.flush())
         return frames + self._admit(self._timeline.flush()) + self._release(everything=True)
 
     def waiting_for(self) -> str:
-        """Why no complete frames are coming, or "" if they are."""
+        """Says why no complete frames are coming, or returns "" if they are."""
         if self._cadence.last is None:
             return f"{'Too few scans have' if self._merger.waiting else 'No scan has'} come on {self.topics.scans}."
         faults = list(self.lacking.values())
@@ -166,10 +178,11 @@ class Assembler:
         return self._scan_frame or scan.parts[0].frame
 
     def _admit(self, believed: list[tuple[int, _Waiting]]) -> list[Frame]:
+        """Queues the scans whose stamps were accepted. A jump in time first releases those that wait."""
         frames = []
         for stamp, scan in believed:
             if self._scans and not 0 < stamp - self._scans[-1].stamp < LONGEST_PAUSE:
-                if len(self._scans) == 1 and not self._started:  # The very first stamp had none to be checked against.
+                if len(self._scans) == 1 and not self._started:  # The first stamp had none to be checked against.
                     self._scans.clear()
                     self.stats.drop("scan: stamp far from its neighbours'")
                 frames += self._release(everything=True)
@@ -179,7 +192,11 @@ class Assembler:
 
     @property
     def _reach(self) -> int:
-        """A little over half way to the next scan in use, so that neither jitter nor a stride loses a slow camera."""
+        """The most nanoseconds between a scan and its image.
+
+        It is a little over half of the time to the next scan in use, so that neither jitter nor a stride loses the
+        images of a slow camera.
+        """
         return round(0.6 * (self._cadence.period or SECOND // 10) * min(self._stride, 2))
 
     def _release(self, everything: bool) -> list[Frame]:
@@ -201,6 +218,7 @@ class Assembler:
         return age >= self._patience or self._settled(scan)
 
     def _settled(self, scan: _Waiting) -> bool:
+        """Whether the scan's images and poses have all come, so that waiting longer gains nothing."""
         queues = self._images.values()
         if not all(queue.settled(scan.stamp, self._reach) for queue in queues):
             return False
@@ -262,7 +280,7 @@ class Assembler:
         return join_clouds(clouds, delays)
 
     def _check_reference(self, scan: _Waiting) -> None:
-        """A calibration file's `camera_from_lidar` does not say which of several LiDARs it starts from."""
+        """Raises InputError if there are several LiDARs, and it is unclear which one `camera_from_lidar` means."""
         frames = sorted({part.frame for part in scan.parts})
         from_file = any(given.camera_from_lidar is not None for given in self.rig.given.values())
         if len(frames) > 1 and from_file and not self._settings.sensor_frame:
@@ -285,10 +303,10 @@ class Assembler:
         cloud = self.decode(scan.message)
         if scale != 1:
             cloud = replace(cloud, points=cloud.points * scale)
-        if pose is not None and frame == self.poses.world:  # Whoever placed it has deskewed it.
+        if pose is not None and frame == self.poses.world:  # A cloud in the world frame is deskewed already.
             return Cloud(transform(invert(pose), cloud.points), None, cloud.intensities)
         if cloud.times is not None and np.ptp(cloud.times) * SECOND > 3 * (self._cadence.period or SECOND):
-            cloud = replace(cloud, times=None)  # no seconds, but fractions of the sweep or the like
+            cloud = replace(cloud, times=None)  # They are not seconds, but perhaps fractions of the sweep.
         if cloud.times is None:
             self.stats.notice(f"{topic} has no usable point times, so its scans are not deskewed.")
         if frame == self.poses.sensor:
@@ -314,7 +332,10 @@ class Assembler:
         return None
 
     def image(self, topic: str, stamp: int, message: Any, sensor_frame: str) -> Image:
-        """Raises UncalibratedError or UnreadableImageError. The pixels are not touched."""
+        """Returns a calibrated Image, whose pixels are decoded only when they are used.
+
+        Raises UncalibratedError or UnreadableImageError.
+        """
         lens = self.rig.lens(topic, message)
         camera_from_sensor = self.rig.camera_from(sensor_frame, topic, message, stamp) @ self._frame_from_sensor
         pose = None if (pose := self.poses.at(stamp)) is None else pose @ self._frame_from_sensor
@@ -322,6 +343,7 @@ class Assembler:
 
 
 def given_offsets(settings: InputSettings, topics: Topics) -> dict[str, int]:
+    """Returns input.clock_offsets by image topic, in nanoseconds."""
     offsets: dict[str, int] = {}
     for name, seconds in settings.clock_offsets.items():
         if not (named := [topic for topic in topics.cameras if names_topic(name, topic)]):

@@ -1,4 +1,4 @@
-"""Calibration files: our own form, ROS or OpenCV camera YAML, Kalibr and KITTI."""
+"""Reads calibration files (our own form, ROS or OpenCV camera YAML, Kalibr and KITTI), and writes our own."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,6 +32,8 @@ OPENCV_NAMES |= dict.fromkeys(["distcoeffs", "dist_coeffs", "dist_coeff", "d", "
 
 @dataclass(frozen=True, eq=False)
 class CameraCalibration:
+    """What a calibration file says about one camera. Any part may be missing."""
+
     name: str  # the image topic or a part of it, such as "cam1"; "" is the only camera
     lens: Lens | None = None
     camera_from_lidar: np.ndarray | None = None  # [4, 4] into the optical frame
@@ -40,15 +42,17 @@ class CameraCalibration:
 
 
 def names_topic(name: str, topic: str) -> bool:
+    """Whether a camera's name in a file or a setting refers to this topic. An empty name refers to every topic."""
     return not name.strip("/") or f"/{name.strip('/').lower()}/" in f"/{topic.lower()}/"
 
 
 def given_calibrations(settings: InputSettings, more: Sequence[CameraCalibration] = ()) -> list[CameraCalibration]:
-    """Later ones win."""
+    """Returns `more`, then the cameras in the files of input.calibration. Later entries override earlier ones."""
     return [*more, *(camera for file in settings.calibration for camera in read_calibration(Path(file).expanduser()))]
 
 
 def read_calibration(path: Path) -> list[CameraCalibration]:
+    """Reads the cameras of a calibration file of any known form, or of a KITTI folder."""
     if path.is_dir() or path.suffix.lower() == ".txt":
         return [_from_kitti(path)]
     document = read_yaml(path)
@@ -62,7 +66,7 @@ def read_calibration(path: Path) -> list[CameraCalibration]:
         return [_from_kalibr(*entry, str(path)) for entry in zip(cameras, topics, ["", *topics], strict=False)]
     if "cameras" not in keys:
         raise InputError(
-            f"{path} is no ROS camera YAML, Kalibr camchain or KITTI .txt. Our own form is:\n"
+            f"{path} is not a ROS camera YAML, a Kalibr camchain or a KITTI .txt. Our own form is:\n"
             f"cameras:\n  - name: /camera/image_raw\n{LENS_EXAMPLE}\n{EXTRINSIC_EXAMPLE}"
         )
     ours = validate(_Ours, document, str(path)).cameras
@@ -75,6 +79,7 @@ def read_calibration(path: Path) -> list[CameraCalibration]:
 
 
 def write_calibration(path: Path, calibrations: Sequence[CameraCalibration]) -> None:
+    """Writes the cameras as a YAML file in our own form."""
     entries = []
     for calibration in calibrations:
         entry: dict[str, Any] = {"name": calibration.name}
@@ -90,7 +95,7 @@ def write_calibration(path: Path, calibrations: Sequence[CameraCalibration]) -> 
 
 
 def _as_rows(matrix: Any) -> Any:
-    """OpenCV writes a matrix as its size and one list of numbers."""
+    """Converts OpenCV's form of a matrix, with one flat list of numbers, to rows. Other forms pass unchanged."""
     if isinstance(matrix, dict) and isinstance(data := matrix.get("data"), list):
         return [data[start : start + 4] for start in range(0, len(data), 4)]
     return matrix
@@ -123,6 +128,8 @@ class _Ours(Section):
 
 
 class _Foreign(Section):
+    """The base of other tools' forms, in which unknown keys are ignored."""
+
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
 

@@ -20,15 +20,15 @@ from panogs_ros.errors import InputError
 from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.odometry.registration import usable
 
-SCAN_SECONDS, IMAGE_SECONDS = 40.0, 25.0  # of motion; reading stops there
-MAX_SECONDS = 300.0  # moving or not
-STILL_FLOW = 0.03  # radians a second
-DEPTH_COLUMNS = 48
+SCAN_SECONDS, IMAGE_SECONDS = 40.0, 25.0  # of motion that are read; more take longer
+MAX_SECONDS = 300.0  # that are read at most, whether or not the robot moves
+STILL_FLOW = 0.03  # radians a second; a corner whose optical flow is slower stands still
+DEPTH_COLUMNS = 48  # across the coarse depth image that gives each corner its depth
 
 
 @dataclass(frozen=True, eq=False)
 class SensorMotion:
-    """The start of a recording, as the range sensor saw it."""
+    """The start of a recording: its scans, and the range sensor's velocity from odometry."""
 
     start: int  # nanoseconds
     times: np.ndarray  # [S] seconds after `start`
@@ -38,13 +38,16 @@ class SensorMotion:
 
 @dataclass(frozen=True, eq=False)
 class _Flow:
+    """The optical flow of the corners that were tracked in one camera's images."""
+
     first: Image
     times: np.ndarray  # [F] seconds after the first image
-    places: np.ndarray  # [F, 2] x / z and y / z
-    speeds: np.ndarray  # [F, 2] their change a second
+    places: np.ndarray  # [F, 2] normalised image coordinates, x / z and y / z
+    speeds: np.ndarray  # [F, 2] their change per second
 
 
 def sensor_motion(frames: Iterable[Frame]) -> SensorMotion:
+    """Runs odometry on the first frames, until the sensor has moved for SCAN_SECONDS."""
     odometry, moved = Odometry(RunStats()), 0.0
     stamps: list[int] = []
     clouds: list[np.ndarray] = []
@@ -65,14 +68,17 @@ def sensor_motion(frames: Iterable[Frame]) -> SensorMotion:
 
 
 def find_clock_offset(track: SensorMotion, images: Iterable[Image]) -> int:
-    """The nanoseconds by which one camera's stamps are ahead. Only their differences are trusted."""
+    """Returns the nanoseconds by which a camera's clock is ahead of the range sensor's.
+
+    The offset may be of any size. Raises InputError if the motion does not show it.
+    """
     flow = _measure(images)
     if len(track.times) < 5:
         raise _failure(flow.first, "there are too few scans")
     if (np.hypot(*flow.speeds.T) > STILL_FLOW).sum() < 200:
         raise _failure(flow.first, "its images show no motion")
     predictor = _Predictor(track, flow)
-    # A shift is the time of the first image on the track.
+    # A shift is the time of the first image, in seconds after the first scan.
     shifts = np.arange(-flow.times[-1], track.times[-1], 0.05)
     some = np.arange(0, len(flow.times), len(flow.times) // 3000 + 1)
     misfits = np.stack([predictor.misfit(shift, some) for shift in shifts])  # [shifts, corners]
@@ -92,7 +98,7 @@ def find_clock_offset(track: SensorMotion, images: Iterable[Image]) -> int:
 
 
 def _half_width(votes: np.ndarray, peak: int) -> int:
-    """How many steps the peak reaches before it has fallen by a fifth."""
+    """Returns the number of steps from the peak until the votes have fallen by a fifth."""
     low = np.flatnonzero(np.r_[0, votes, 0] <= 0.8 * max(votes[peak], 0)) - 1
     return int(max(peak - low[low < peak].max(), low[low > peak].min() - peak))
 
@@ -106,6 +112,7 @@ def _failure(image: Image | None, reason: str) -> InputError:
 
 
 def _measure(images: Iterable[Image]) -> _Flow:
+    """Tracks corners through the first images, until they have moved for IMAGE_SECONDS."""
     first: Image | None = None
     rows, before, then, moved = [], None, -np.inf, 0.0
     for image in images:
@@ -132,7 +139,7 @@ def _measure(images: Iterable[Image]) -> _Flow:
 
 
 class _Predictor:
-    """The flow that the track predicts for each corner."""
+    """Predicts each corner's optical flow from the range sensor's motion and depths."""
 
     def __init__(self, track: SensorMotion, flow: _Flow) -> None:
         self.flow, self.times = flow, track.times
@@ -145,7 +152,7 @@ class _Predictor:
         self.rates = twists[:, [0, 1, 2, 2, 0, 1], [3, 3, 3, 1, 2, 0]].T  # [6, S - 1] the camera's velocity and spin
 
     def misfit(self, shift: float, corners: np.ndarray) -> np.ndarray:
-        """From 0 to 1 for each of `corners`; NaN where the track has no time or depth for it."""
+        """Returns how far each corner's flow is from its prediction, from 0 to 1; NaN where there is no prediction."""
         times, (x, y) = self.flow.times[corners] + shift, self.flow.places[corners].T
         scan = np.interp(times, self.times, np.arange(len(self.times)))
         before, cells = np.minimum(scan.astype(int), len(self.times) - 2), self.cells[corners]
@@ -164,7 +171,7 @@ def _cells(pixels: np.ndarray, grid: Camera) -> np.ndarray:
 
 
 def _nearness(points: np.ndarray, grid: Camera) -> np.ndarray:
-    """[cells] the mean inverse depth. An empty cell takes its neighbours', and is NaN if they are empty too."""
+    """Returns the mean inverse depth in each cell. An empty cell takes its neighbours', or else is NaN."""
     pixels, inside = grid.project(points)
     cells, shape = _cells(pixels[inside], grid), (grid.height, grid.width)
     sums = (np.bincount(cells, weights, np.prod(shape)).reshape(shape) for weights in (1 / points[inside, 2], None))

@@ -14,7 +14,7 @@ PER_FIELD = (b"FIELDS", b"SIZE", b"TYPE", b"COUNT")  # the lines of a PCD header
 
 
 def read_columns(file: Path, *names: str, element: str = "vertex") -> list[np.ndarray]:
-    """The named columns. `element` is the table of a PLY file. A PCD file has only one."""
+    """Reads the named columns of a PLY or PCD file. `element` chooses among the tables of a PLY file."""
     try:
         table = read_table(file, element)
         return [np.array(table[name]) for name in names]
@@ -26,11 +26,12 @@ def read_columns(file: Path, *names: str, element: str = "vertex") -> list[np.nd
 
 
 def read_points(file: Path) -> np.ndarray:  # [N, 3]
+    """Reads the points of a PLY or PCD file."""
     return np.column_stack(read_columns(file, *"xyz"))
 
 
 def read_table(file: Path, element: str = "vertex") -> np.ndarray:
-    """All columns, as a structured array. Raises ValueError if the file is damaged."""
+    """Reads all columns as a structured array. Raises ValueError if the file is damaged."""
     try:
         if file.suffix.lower() != ".pcd":
             return PlyData.read(file)[element].data
@@ -40,7 +41,7 @@ def read_table(file: Path, element: str = "vertex") -> np.ndarray:
 
 
 def _without_empty_fields(pcd: bytes) -> BytesIO:
-    """PCL writes padding fields with a COUNT of 0. They take no room in the data, but pypcd4 refuses them."""
+    """Removes the fields with a COUNT of 0 from a PCD header. PCL writes them as padding, and pypcd4 refuses them."""
     header, mark, rest = pcd.partition(b"\nDATA")
     rows = [line.split() for line in header.splitlines()]
     counts = next((row for row in rows if row[:1] == [b"COUNT"]), [])

@@ -1,4 +1,4 @@
-"""PointCloud2 to arrays and back."""
+"""Converts PointCloud2 messages to arrays and back, and reads the point times that deskewing needs."""
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
@@ -14,25 +14,27 @@ from panogs_ros.ingest.messages import CorruptMessageError, frame_of, stamp_of
 DATATYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"], start=1))
 TIME_FIELDS = ("t", "time", "timestamp", "offset_time", "time_stamp", "time_offset")
 INTENSITY_FIELDS = ("intensity", "reflectivity", "reflectance", "i")
-LONGEST_SWEEP = 1.5  # seconds
+LONGEST_SWEEP = 1.5  # seconds; point times that span more are in another unit
 SIMULTANEOUS = 0.001  # seconds, in which a car moves by less than a LiDAR's noise
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
+    """The points of one scan, with their times and intensities if the message has them."""
+
     points: np.ndarray  # [N, 3] in input order, float64 only if sent so; NaN where there is no return
     times: np.ndarray | None = None  # [N] float32 seconds after the header's stamp
     intensities: np.ndarray | None = None  # [N] float32
 
 
 def cloud_columns(message: Any) -> dict[str, np.ndarray]:
-    """Each field as an [N] array, row after row."""
+    """Returns each field of a PointCloud2 as an [N] array, in the order of its points."""
     return {name: view.astype(view.dtype.newbyteorder("=")).ravel() for name, view in _field_views(message).items()}
 
 
 def sample_points(message: Any, count: int) -> np.ndarray:
-    """The returns among `count` points from all over a cloud, as [N, 3] float64. A corrupt cloud has none."""
+    """Returns the valid ones of `count` points from all over a cloud, as [N, 3] float64. A corrupt cloud gives none."""
     if not message.height * message.width:
         return np.empty((0, 3))
     try:
@@ -67,6 +69,7 @@ def _field_views(message: Any) -> dict[str, np.ndarray]:
 
 
 def decode_cloud(message: Any) -> Cloud:
+    """Decodes a PointCloud2 of any layout. Raises CorruptMessageError if it has no valid point."""
     if not message.height * message.width:
         raise CorruptMessageError("no points")
     columns = {name.lower(): column for name, column in cloud_columns(message).items()}
@@ -87,7 +90,7 @@ def decode_cloud(message: Any) -> Cloud:
 
 
 def join_clouds(clouds: Sequence[Cloud], delays: Sequence[float]) -> Cloud:
-    """Joins clouds of one frame, in order. Each was stamped its delay, in seconds, after the joined cloud."""
+    """Joins clouds that are in the same TF frame. `delays` are their stamps, in seconds after the joined cloud's."""
     if len(clouds) == 1:
         return clouds[0]
 
@@ -106,7 +109,10 @@ def join_clouds(clouds: Sequence[Cloud], delays: Sequence[float]) -> Cloud:
 
 
 def point_times(values: np.ndarray, returned: np.ndarray, stamp: int) -> np.ndarray | None:
-    """Seconds after `stamp`. Drivers agree on neither unit nor origin, so both are told from the values."""
+    """Converts a time field to seconds after `stamp`, for deskewing. Returns None if the field is of no use.
+
+    Drivers differ in both unit and origin, so these are inferred from the values. `returned` marks the valid points.
+    """
     values = values.astype(np.float64)
     known = returned & np.isfinite(values)
     if not known.any():
@@ -116,7 +122,7 @@ def point_times(values: np.ndarray, returned: np.ndarray, stamp: int) -> np.ndar
     # float32 rounds absolute times to minutes, which leaves one or two values.
     if unit is None or not ((values > first) & (values < last)).any():
         return None
-    # Relative, or absolute on the header's clock; on any other clock the sweep is taken to start at the stamp.
+    # The times are relative, or absolute on the header's clock. On any other clock, the sweep starts at the stamp.
     start = min(first * unit, first * unit - stamp / SECOND, key=abs)
     start = start if abs(start) <= LONGEST_SWEEP else 0.0
     return (start + np.where(known, values - first, 0) * unit).astype(np.float32)
@@ -129,7 +135,10 @@ def encode_cloud(
     field_type: Any,
     as_data: Callable[[array], Any] = lambda data: data,
 ) -> Any:
-    """Packs [N] columns. rclpy takes an array.array without a copy; for rosbags give `as_data=np.asarray`."""
+    """Packs [N] columns into a PointCloud2.
+
+    rclpy takes an array.array without a copy. For rosbags, give `as_data=np.asarray`.
+    """
     codes = {name: column.dtype.str[1:] for name, column in columns.items()}
     layout = np.dtype([(name, "<" + code) for name, code in codes.items()], align=True)
     count = len(next(iter(columns.values())))

@@ -1,4 +1,4 @@
-"""The step that makes a bag, for common recordings that are not read as they are."""
+"""Messages that say how to convert common recordings that panogs cannot read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,7 +25,7 @@ VIDEO = (
 
 
 def advice_for_path(path: Path) -> str:
-    """What to do with a file or folder of a known kind that is not read, or "" for any other."""
+    """Says how to convert a video or a nuScenes folder, or returns "" for any other path."""
     if path.suffix.lower() in (".mp4", ".mov", ".avi", ".mkv"):
         return f"{path} {VIDEO.format(path=path)}"
     if tables := sorted(path.glob("*/calibrated_sensor.json")):
@@ -34,6 +34,6 @@ def advice_for_path(path: Path) -> str:
 
 
 def advice_for_topics(types: Mapping[str, str]) -> str:
-    """What to do with a bag whose scans are in a known form that is not read, or "" for any other."""
+    """Says how to convert a bag of Ouster packets, or returns "" for any other bag."""
     ouster = [topic for topic, kind in types.items() if kind.endswith("/PacketMsg") and "imu" not in topic]
     return f"{ouster[0]} {OUSTER_PACKETS}" if ouster else ""

@@ -21,13 +21,15 @@ from panogs_ros.ingest.pose_files import read_poses
 from panogs_ros.ingest.topics import LIDARS, Topics
 from panogs_ros.ingest.transform_tree import TransformTree
 
-WORLDS = ("map", "world", "odom", "odom_combined", "camera_init", "utm", "earth")  # best first
+WORLDS = ("map", "world", "odom", "odom_combined", "camera_init", "utm", "earth")  # TF frames, in order of preference
 SMOOTH = ("odom", "odom_combined")  # By REP 105, these never jump.
 _DEPTH_RANGE = 6.0  # metres; a cloud in an optical frame that is mostly nearer is a depth camera's
-BASES = ("base_footprint", "base_link")  # best first
+BASES = ("base_footprint", "base_link")  # TF frames of a robot's base, in order of preference
 
 
 class GivenPoses:
+    """Chooses where the range sensor's poses come from, and looks them up by time."""
+
     def __init__(self, topics: Topics, settings: InputSettings, tree: TransformTree, stats: RunStats) -> None:
         self.world: str | None = None  # None until `choose` has found poses
         self.sensor = ""  # the TF frame whose poses `at` gives
@@ -49,27 +51,34 @@ class GivenPoses:
 
     @property
     def timeless(self) -> bool:
+        """Whether the poses come from a KITTI file, which has one for each scan and no times."""
         return isinstance(self._file, np.ndarray)
 
     @property
     def anchored(self) -> bool:
-        """By REP 105, such a frame does not drift. A file does not say what its poses are."""
+        """Whether the poses are in a frame that does not drift, by REP 105. A file does not say, so its poses may."""
         return self._file is None and _short(self.world or "") in ("map", "utm", "earth")
 
     @property
     def unheard(self) -> bool:
-        """Whether there are pose topics, and none has spoken."""
+        """Whether there are pose topics, but no message has come on any."""
         return bool(self._tracks) and not self._frames
 
     def add(self, topic: str, message: Any, stamp: int) -> None:
+        """Takes a message of a pose topic."""
         self._tracks[topic].add(stamp, matrix_of(getattr(message.pose, "pose", message.pose)))
         self._frames[topic] = frame_of(message), frame_name(getattr(message, "child_frame_id", ""))
 
     def add_imu(self, topic: str, message: Any, stamp: int) -> None:
+        """Takes an IMU message, which may show which way is up."""
         self._imus[topic].add(message, stamp)
 
     def choose(self, frame: str) -> str:
-        """Decides, from what has come so far, where scans in `frame` get poses. Returns what is lacking, if any."""
+        """Chooses the source of poses for scans in `frame`, from the messages so far.
+
+        Returns a message that says what is lacking, or "". If there are no poses and none are needed, `world` stays
+        None.
+        """
         in_world = _rank(frame) < len(WORLDS) or any(frame == world for world, _ in self._frames.values())
         self.sensor = frame_name(self._settings.sensor_frame) or (self._guess_sensor(frame) if in_world else frame)
         if self._file is not None:
@@ -100,13 +109,13 @@ class GivenPoses:
         return ""
 
     def could_place(self, frame: str) -> bool:
-        """Whether `choose` would find poses now. It decides nothing, and tells nobody."""
+        """Whether `choose` would find poses now. This changes nothing, and gives no notice."""
         trial = copy(self)
         trial._notice = lambda _: None
         return not trial.choose(frame) and trial.world is not None
 
     def at(self, stamp: int, number: int | None = None, overhang: int = OVERHANG) -> np.ndarray | None:
-        """world_from_sensor. A KITTI file has no times, and answers only to a scan's `number`."""
+        """Returns world_from_sensor, or None if it is unknown. A KITTI file has no times, so it needs the `number`."""
         if self.world is None:
             return None
         if self.origin == "TF":
@@ -123,7 +132,10 @@ class GivenPoses:
         return None if pose is None else pose @ body_from_sensor
 
     def annotate(self, frame: Frame, frame_from_sensor: np.ndarray) -> Frame:
-        """Adds what TF and the poses say about a frame. `frame_from_sensor` takes its points to their TF frame."""
+        """Adds the up direction, the kind of sensor and the odom pose to a frame.
+
+        `frame_from_sensor` takes the frame's points to their TF frame.
+        """
         frame = replace(frame, anchored=self.anchored)
         if self._is_depth_cloud is None and (returns := frame.points[np.isfinite(frame.points).all(1)]).size:
             ahead = returns[:, 2].min() > 0 and np.median(returns[:, 2]) < _DEPTH_RANGE
@@ -135,11 +147,11 @@ class GivenPoses:
         return self._with_odom(frame, frame_from_sensor)
 
     def reaches(self, stamp: int) -> bool:
-        """Whether nothing that is still to come can better the pose at `stamp`."""
+        """Whether the pose at `stamp` is final, because it needs no extrapolation."""
         return self.world is None or self._file is not None or self.at(stamp, overhang=0) is not None
 
     def _up(self, stamp: int) -> Up | None:
-        """The best that the recording says about up, in the sensor's TF frame."""
+        """Returns the best estimate of the up direction, in the sensor's TF frame."""
         rough = None
         for imu in self._imus.values():
             imu_from_sensor = self._tree.lookup(imu.frame, self.sensor, stamp)
@@ -157,7 +169,7 @@ class GivenPoses:
         return rough
 
     def _with_odom(self, frame: Frame, frame_from_sensor: np.ndarray) -> Frame:
-        """Adds the pose in the smooth frame, if TF has one besides the world."""
+        """Adds the pose in the odom frame, which never jumps, if TF has one besides the world."""
         odom = next((name for name in self._tree.ancestry(self.sensor) if _short(name) in SMOOTH), None)
         if odom in (None, self.world) or frame.world_from_sensor is None or self._file is not None:
             return frame
@@ -168,7 +180,7 @@ class GivenPoses:
 
         if (odom_from_sensor := odom_at(frame.stamp)) is None:
             return frame
-        # A jump may fall between a scan and its images, so they are placed by the smooth frame too.
+        # The world may jump between a scan and its images, so the images are placed through the odom frame.
         world_from_odom = frame.world_from_sensor @ invert(odom_from_sensor)
         images = tuple(
             replace(image, world_from_sensor=None if (pose := odom_at(image.stamp)) is None else world_from_odom @ pose)
@@ -201,7 +213,7 @@ class GivenPoses:
             self._notice(f"The poses on {topics} are not used: {why}. Choose with --set input.poses=TOPIC.")
 
     def _guess_sensor(self, world: str) -> str:
-        """The LiDAR's frame by its name, else the robot's."""
+        """Guesses the sensor's frame for clouds in the world frame: one named like a LiDAR, or else the robot's."""
         frames = sorted(self._tree.frames - {world}, key=lambda frame: (len(self._tree.ancestry(frame)), frame))
         frames = [frame for frame in frames if _rank(frame) == len(WORLDS)]
         children = [child for _, child in self._frames.values() if child]
@@ -214,6 +226,7 @@ def _short(frame: str) -> str:
 
 
 def _rank(frame: str) -> int:
+    """The place of a frame in WORLDS, or len(WORLDS) if it is not a world frame."""
     name = _short(frame)
     return WORLDS.index(name) if name in WORLDS else len(WORLDS)
 
@@ -225,7 +238,7 @@ def _travel_along_z(poses: np.ndarray) -> bool:
 
 
 def _count_from_a_camera(poses: np.ndarray) -> bool:
-    """Whether they are a camera's, in a world whose y points down as that camera's does."""
+    """Whether the poses are a camera's, in a world whose y points down, as KITTI's are."""
     return _travel_along_z(poses) and bool(np.nanmean(poses[:, 1, 1]) > 0.9)
 
 

@@ -10,27 +10,28 @@ from panogs_ros.core.frame import SECOND, Up
 from panogs_ros.ingest.messages import frame_of
 
 _GRAVITIES = (9.81, 1.0)  # Most drivers give m/s^2, and Livox's gives multiples of g.
-_KEPT = 2000  # messages: a few seconds, for which a scan may wait
-_WINDOW = SECOND // 4  # on either side of a scan; shaking evens out over this time
-_MOST_USED = 50  # messages in that window; more add only time
-_AT_REST = 0.01  # of g: how far the mean may be from g at rest
-_SHAKING, _TURNING = 0.02, 0.03  # of g, and rad/s: the most that an IMU at rest shows
-_AGREES = np.cos(np.radians(30))  # Hard braking tilts the acceleration so far from gravity.
+_KEPT = 2000  # messages; they span the few seconds for which a scan may wait
+_WINDOW = SECOND // 4  # on either side of a scan; vibration averages out over this time
+_MOST_USED = 50  # messages in that window; more only take longer
+_AT_REST = 0.01  # as a share of g: how far the mean acceleration may be from g at rest
+_SHAKING, _TURNING = 0.02, 0.03  # as a share of g, and in rad/s: the most that an IMU at rest shows
+_AGREES = np.cos(np.radians(30))  # Hard braking tilts the acceleration this far from gravity.
 
 
 class Gravity:
-    """The latest messages of one sensor_msgs/Imu topic."""
+    """Keeps the latest messages of one sensor_msgs/Imu topic, and estimates the up direction from them."""
 
     def __init__(self) -> None:
         self.frame = ""  # the IMU's TF frame
         self._messages: deque[tuple[int, Any]] = deque(maxlen=_KEPT)
 
     def add(self, message: Any, stamp: int) -> None:
+        """Takes an Imu message."""
         self.frame = frame_of(message)
         self._messages.append((stamp, message))
 
     def up(self, stamp: int) -> Up | None:
-        """Gives up in the IMU's frame, or None if the messages around that time do not tell."""
+        """Returns the up direction in the IMU's frame, or None if the messages around that time do not show it."""
         near = [(abs(time - stamp), message) for time, message in self._messages if abs(time - stamp) <= _WINDOW]
         if not near:
             return None
@@ -42,9 +43,8 @@ class Gravity:
             return None
         felt = forces.mean(0) / strength
         # An orientation may count from a world with z up or with z down. The accelerometer says which.
-        if (vertical := _vertical(min(near, key=lambda pair: pair[0])[1])) is not None and abs(
-            vertical @ felt
-        ) > _AGREES:
+        vertical = _vertical(min(near, key=lambda pair: pair[0])[1])
+        if vertical is not None and abs(vertical @ felt) > _AGREES:
             return Up(vertical * np.sign(vertical @ felt))
         spin = np.linalg.norm(np.mean([_vector(message.angular_velocity) for message in used], axis=0))
         steady = abs(strength / gravity - 1) < _AT_REST and forces.std(0).max() < _SHAKING * gravity
@@ -56,7 +56,7 @@ def _vector(vector: Any) -> tuple[float, float, float]:
 
 
 def _vertical(message: Any) -> np.ndarray | None:
-    """The world's z axis in the IMU's frame. A driver with no orientation says so, or leaves it at its default."""
+    """Returns the world's z axis in the IMU's frame, or None if the driver gives no orientation."""
     quaternion = np.array([*_vector(message.orientation), message.orientation.w])
     if message.orientation_covariance[0] < 0 or not quaternion[:3].any() or not np.isfinite(quaternion).all():
         return None

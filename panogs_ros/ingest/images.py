@@ -1,4 +1,4 @@
-"""Image and CompressedImage messages to colours and depths."""
+"""Decodes Image and CompressedImage messages to colours and depths."""
 
 import io
 import struct
@@ -18,7 +18,7 @@ GENERIC = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16", 
 
 
 def image_size(message: Any) -> tuple[int, int]:
-    """Width and height, without decoding."""
+    """Returns an image message's width and height, without decoding it."""
     if hasattr(message, "encoding"):
         return message.width, message.height
     data = _payload(message)
@@ -31,6 +31,7 @@ def image_size(message: Any) -> tuple[int, int]:
 
 
 def decode_colours(message: Any) -> np.ndarray:  # [H, W, 3] uint8 RGB
+    """Decodes a colour or grey image message. Raises UnreadableImageError."""
     if hasattr(message, "encoding"):
         pixels, encoding = _raw(message), GENERIC.get(message.encoding, message.encoding)
     else:
@@ -47,6 +48,7 @@ def decode_colours(message: Any) -> np.ndarray:  # [H, W, 3] uint8 RGB
 
 
 def decode_depths(message: Any) -> np.ndarray:  # [H, W] float32 metres; 0 or NaN where there is none
+    """Decodes a depth image message. Raises UnreadableImageError."""
     raw = hasattr(message, "encoding")
     values = _raw(message) if raw else _compressed(message)
     if values.ndim != 2 or values.itemsize == 1:
@@ -88,7 +90,7 @@ def _compressed(message: Any) -> np.ndarray:
 
 
 def _compressed_encoding(description: str, pixels: np.ndarray) -> str:
-    """Reads image_transport's `bayer_rggb8; jpeg compressed` and `rgb8; jpeg compressed bgr8`."""
+    """Returns the encoding of decoded pixels, from a format such as `bayer_rggb8; jpeg compressed`."""
     if pixels.ndim == 2:
         return description.partition(";")[0] if description.startswith("bayer") else "mono8"
     if pixels.shape[2] == 4:

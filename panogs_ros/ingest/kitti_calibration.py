@@ -1,4 +1,4 @@
-"""KITTI's calibration files, for its left colour camera."""
+"""Reads KITTI's calibration files, for its left colour camera."""
 
 from pathlib import Path
 
@@ -10,13 +10,16 @@ from panogs_ros.ingest.pose_files import numbers, read_rows
 
 
 def odometry_calibration(file: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The [3, 4] projection of rectified camera 0's frame into the left colour image, and rectified_from_lidar."""
+    """Reads a calib.txt, and returns a [3, 4] projection and rectified_from_lidar.
+
+    The projection takes points in the frame of rectified camera 0 to the left colour image.
+    """
     fix = (
         "For KITTI's own sequences, use the calib.txt of data_odometry_calib.zip; the one beside the images lacks Tr. "
         "For another rig, give its calibration with --set input.calibration=FILE."
     )
     keys = _lines(file, fix)
-    # The object and the tracking layouts have names of their own, and give the rectification apart.
+    # The object and tracking layouts use other keys, and give the rectification separately.
     mount = next((key for key in ("Tr_velo_to_cam", "Tr_velo_cam") if key.lower() in keys), "Tr")
     shapes = {"P2": (3, 4), mount: (3, 4)} | {key: (3, 3) for key in ("R0_rect", "R_rect") if key.lower() in keys}
     projection, extrinsic, *rectify = _matrices(file, fix, **shapes)
@@ -25,14 +28,14 @@ def odometry_calibration(file: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def raw_calibration(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The same, from a raw drive's two files."""
+    """Reads a raw drive's two calibration files, and returns the same as `odometry_calibration`."""
     fix = "Unpack KITTI's calibration of that day (such as 2011_09_26_calib.zip) into the drive's or the date's folder."
     projection, rectify = _matrices(folder / "calib_cam_to_cam.txt", fix, P_rect_02=(3, 4), R_rect_00=(3, 3))
     return projection, rigid(rectify) @ rigid(*_matrices(folder / "calib_velo_to_cam.txt", fix, R=(3, 3), T=(3,)))
 
 
 def camera_from_rectified(projection: np.ndarray) -> np.ndarray:
-    """The stereo baseline that a [3, 4] projection holds."""
+    """Returns the stereo baseline that a [3, 4] projection holds, as a transform."""
     return rigid(translation=np.linalg.solve(projection[:, :3], projection[:, 3]))
 
 

@@ -1,4 +1,4 @@
-"""A real camera's optics, and their removal."""
+"""Lens models: reads them from CameraInfo, checks them, and undistorts images."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,12 +13,14 @@ from panogs_ros.errors import InputError
 Model = Literal["plumb_bob", "equidistant"]
 MODELS: dict[str, Model] = dict.fromkeys(["", "none", "plumb_bob", "radtan", "rational_polynomial"], "plumb_bob")
 MODELS |= dict.fromkeys(["equidistant", "equi", "fisheye", "kannala_brandt"], "equidistant")
-# Shares of an image's side by which a lens's centre misses the middle. Real lenses stay within about 0.04.
+# How far the principal point lies from the image's middle, as a share of its side. Real lenses stay within 0.04.
 OFF_CENTRE, FAR_OFF_CENTRE = 0.08, 0.15
 
 
 @dataclass(frozen=True)
 class Lens:
+    """A real camera's intrinsics and distortion."""
+
     camera: Camera  # of the raw image; a width of 0 fits any size
     model: Model = "plumb_bob"
     distortion: tuple[float, ...] = ()  # OpenCV's order: k1, k2, p1, p2, k3 and, if rational, k4 to k6; or k1 to k4
@@ -29,7 +31,7 @@ class Lens:
         return _undistortion(self)[0]
 
     def undistort(self, pixels: np.ndarray, nearest: bool = False) -> np.ndarray:
-        """Depths need `nearest`: a blend of two would float between their surfaces."""
+        """Undistorts an image. Use `nearest` for depths, since a blend of two would lie between their surfaces."""
         sources = _undistortion(self)[1]
         if sources is None:
             return pixels
@@ -37,7 +39,7 @@ class Lens:
         return cv2.remap(pixels, sources, None, blend, borderMode=cv2.BORDER_REPLICATE)
 
     def fitted(self, name: str, width: int, height: int) -> "Lens":
-        """The lens for images that were scaled after calibration."""
+        """Returns the lens for images of this name and size, which may have been scaled after calibration."""
         camera = replace(self.camera, name=name)
         if not camera.width or (camera.width, camera.height) == (width, height):
             return replace(self, camera=replace(camera, width=width, height=height))
@@ -50,7 +52,7 @@ class Lens:
 
 
 def make_lens(size: Any, matrix: Any, model: str, distortion: Any, origin: str) -> Lens:
-    """Checks a width and height, a [3, 3] camera matrix, and a distortion model under any of its names."""
+    """Builds and checks a Lens from a width and height, a [3, 3] camera matrix, and a distortion model."""
     (fx, _, cx), (_, fy, cy), _ = np.reshape(matrix, (3, 3)).astype(float).tolist()
     distortion = tuple(map(float, distortion))
     if not (np.isfinite([fx, fy, cx, cy, *distortion]).all() and fx > 0 and fy > 0):
@@ -93,9 +95,10 @@ def _same_shape(camera: Camera, width: int, height: int) -> bool:
 
 
 def _at_its_own_size(camera: Camera, others: list[tuple[int, ...]], origin: str) -> Camera:
-    """Corrects a stated size that the lens contradicts, as when a driver scales only one of the two.
+    """Corrects the image size of a camera whose driver scaled only the size, or only the intrinsics.
 
-    A lens's centre lies near the middle of its image. Cropping moves it too, but hardly by one share along both axes.
+    The principal point lies near the middle of the right size, which is looked for among `others`. Cropping moves that
+    point too, but seldom by the same share along both axes.
     """
 
     def off_centre(size: tuple[int, ...]) -> np.ndarray:
@@ -116,7 +119,7 @@ def _at_its_own_size(camera: Camera, others: list[tuple[int, ...]], origin: str)
 
 @lru_cache(maxsize=16)
 def _undistortion(lens: Lens) -> tuple[Camera, np.ndarray | None]:
-    """The pinhole, and [H, W, 2] where each of its pixels lies in the raw image."""
+    """Returns the undistorted camera, and [H, W, 2] where each of its pixels lies in the raw image."""
     raw = pinhole = lens.camera
     if lens.model == "plumb_bob" and not any(lens.distortion):
         return raw, None

@@ -1,4 +1,4 @@
-"""The parts that ROS messages share. Messages are duck-typed: those of rclpy and of rosbags both work."""
+"""Reads the stamps, frames and poses of ROS messages. Those of rclpy and of rosbags both work."""
 
 from typing import Any
 
@@ -10,24 +10,26 @@ from panogs_ros.core.geometry import rigid
 
 
 class CorruptMessageError(Exception):
-    """One message contradicts itself. It is skipped and counted."""
+    """One message cannot be used. It is skipped, and counted under the text of this error."""
 
 
 def stamp_of(message: Any) -> int:
+    """Returns a message's header stamp in nanoseconds."""
     return message.header.stamp.sec * SECOND + message.header.stamp.nanosec
 
 
 def message_time(message: Any, received: int) -> int:
-    """The stamp, or the time of arrival where the driver left it at zero. Simulated time does start at zero."""
+    """Returns the stamp, or the time of arrival if the driver left it at zero. Simulated time may truly be zero."""
     return stamp_of(message) or (received if received > SECOND else 0)
 
 
 def frame_name(text: str) -> str:
-    """tf2 treats `/velodyne` and `velodyne` as one frame."""
+    """Normalises the name of a TF frame. tf2 treats `/velodyne` and `velodyne` as one."""
     return text.strip().lstrip("/")
 
 
 def frame_of(message: Any) -> str:
+    """Returns the TF frame of a message's header."""
     return frame_name(message.header.frame_id)
 
 

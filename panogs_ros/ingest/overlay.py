@@ -1,4 +1,4 @@
-"""Range points drawn on a camera's image: the picture by which a calibration is judged."""
+"""Draws range points on a camera's image, so that the calibration can be judged by eye."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def draw_overlay(pixels: np.ndarray, camera: Camera, points: np.ndarray) -> np.n
 
 
 def points_in_camera(frame: Frame, image: Image) -> np.ndarray:
-    """[N, 3]; where poses are given, the motion between the two stamps is allowed for."""
+    """Returns the scan's [N, 3] points in the camera's frame. Given poses make up for the time between the two."""
     camera_from_sensor = image.camera_from_sensor
     if frame.world_from_sensor is not None and image.world_from_sensor is not None:
         camera_from_sensor = camera_from_sensor @ invert(image.world_from_sensor) @ frame.world_from_sensor
@@ -36,13 +36,13 @@ def points_in_camera(frame: Frame, image: Image) -> np.ndarray:
 
 
 def overlay_frame(frame: Frame) -> np.ndarray:
-    """The scan on each of the frame's images."""
+    """Draws the scan on each of the frame's images, and stacks them in one picture."""
     panels = [draw_overlay(image.pixels, image.camera, points_in_camera(frame, image)) for image in frame.images]
     return stack_panels(panels, [image.camera.name for image in frame.images])
 
 
 def stack_panels(panels: Sequence[np.ndarray], captions: Sequence[str]) -> np.ndarray:
-    """RGB pictures one below the other, each under its caption."""
+    """Stacks RGB pictures one below the other, each under its caption."""
     width, rows = max(panel.shape[1] for panel in panels), []
     for panel, caption in zip(panels, captions, strict=True):
         bar = np.zeros((24, width, 3), np.uint8)

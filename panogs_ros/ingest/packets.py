@@ -22,7 +22,7 @@ class PacketDecoder:
         self._sensors: dict[str, VelodyneSensor] = {}
 
     def study(self, message: Any) -> bool:
-        """Learns about the sensor from a scan, and returns whether later scans could still tell more."""
+        """Learns the sensor's model and calibration from a scan. Returns whether later scans could tell more."""
         sensor = self._sensor(message)
         sensor.study(_payloads(message))
         return sensor.awaits_calibration

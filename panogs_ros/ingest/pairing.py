@@ -1,4 +1,4 @@
-"""Time sync: which of a camera's images goes with a scan."""
+"""Time synchronisation: checks the scans' stamps, and pairs each scan with the nearest image of each camera."""
 
 from bisect import insort
 from collections import deque
@@ -9,34 +9,43 @@ from typing import Generic, TypeVar
 from panogs_ros.core.frame import SECOND
 
 Item = TypeVar("Item")
-MOST_WAITING = 128  # images of one camera
+MOST_WAITING = 128  # images of one camera; this bounds the memory, and is 4 s at 30 Hz
 JUMP = SECOND // 2  # A stamp this much older than the last starts a new timeline, as when a bag loops.
 
 
 class Cadence:
-    """The usual interval of a stream, which dropped messages do not disturb."""
+    """Measures the usual interval between a topic's messages. A few dropped messages do not change it."""
 
     def __init__(self) -> None:
         self.last: int | None = None
         self._intervals: deque[int] = deque(maxlen=15)
 
     def add(self, stamp: int) -> None:
+        """Takes the stamp of the next message."""
         if self.last is not None and stamp > self.last:
             self._intervals.append(stamp - self.last)
         self.last = stamp
 
     @property
     def period(self) -> int | None:
+        """The median of the recent intervals in nanoseconds, or None before the second message."""
         return int(median(self._intervals)) if self._intervals else None
 
     @property
     def shortest(self) -> int:
-        """The soonest that the next message may come; 0 while a few losses could still pass for a slow rate."""
+        """The shortest recent interval in nanoseconds.
+
+        It is 0 until there are enough to tell losses from a slow rate.
+        """
         return min(self._intervals) if len(self._intervals) >= 5 else 0
 
 
 class Timeline(Generic[Item]):
-    """Holds a scan whose stamp leaps until the next one bears it out. One wrong stamp would void all later scans."""
+    """Filters out scans with stray stamps, since one stamp in the future would make all later scans look old.
+
+    A scan whose stamp jumps is held until the next scan confirms the jump. `discard` is given the reason for each scan
+    that is left out.
+    """
 
     def __init__(self, discard: Callable[[str], None]) -> None:
         self.cadence = Cadence()
@@ -44,7 +53,7 @@ class Timeline(Generic[Item]):
         self._held: list[tuple[int, Item]] = []
 
     def add(self, stamp: int, item: Item) -> list[tuple[int, Item]]:
-        """Those that are now believed, in order."""
+        """Takes a scan, and returns those whose stamps are now accepted, in order."""
         last = self.cadence.last
         if last is not None and self._held and stamp > last and not last < self._held[0][0] <= stamp:
             self._held.clear()
@@ -60,6 +69,7 @@ class Timeline(Generic[Item]):
         return believed
 
     def flush(self) -> list[tuple[int, Item]]:
+        """Accepts and returns the scan that is held, if there is one."""
         held, self._held = self._held, []
         for stamp, _ in held:
             self.cadence.add(stamp)
@@ -67,13 +77,14 @@ class Timeline(Generic[Item]):
 
 
 class ImageQueue(Generic[Item]):
-    """One camera's images, until a scan takes them or has passed them. Each is taken at most once."""
+    """Holds one camera's images until a scan takes them or has passed them. Each is taken at most once."""
 
     def __init__(self) -> None:
         self.cadence = Cadence()
         self._waiting: list[tuple[int, Item]] = []
 
     def add(self, stamp: int, item: Item) -> None:
+        """Takes an image. If time has jumped back, the images from before the jump are forgotten."""
         self._waiting = [entry for entry in self._waiting if entry[0] <= stamp + JUMP]
         self.cadence.add(stamp)
         insort(self._waiting, (stamp, item), key=lambda entry: entry[0])
@@ -87,11 +98,12 @@ class ImageQueue(Generic[Item]):
         return lead <= 0 or lead < 0.4 * period or 0.8 * period - lead > reach
 
     def nearest(self, stamp: int, reach: int) -> tuple[int, Item] | None:
+        """Returns the image nearest to `stamp` and its own stamp, or None if none is within `reach` nanoseconds."""
         near = [entry for entry in self._waiting if abs(entry[0] - stamp) <= reach]
         return min(near, key=lambda entry: abs(entry[0] - stamp), default=None)
 
     def take(self, stamp: int, reach: int) -> tuple[int, Item] | None:
-        """Removes the nearest image, and those that no later scan could take."""
+        """Removes and returns the nearest image. Those that no later scan could take are removed too."""
         taken = self.nearest(stamp, reach)
         self._waiting = [entry for entry in self._waiting if entry[0] > (taken[0] if taken else stamp - reach)]
         return taken

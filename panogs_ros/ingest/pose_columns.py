@@ -11,9 +11,9 @@ POSE_COLUMNS = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 def pose_columns(header: str) -> dict[str, int]:
-    """The index of each of POSE_COLUMNS that a header names, and of "nanoseconds" if the time has two columns."""
+    """Returns the index of each of POSE_COLUMNS that a header names, and of "nanoseconds" if that is a column too."""
     header = re.sub(r"\s*[\[(][^\])x]*[\])]", "", header.lower().strip("#% \t"))  # Units, as in `x [m]`.
-    # A CSV's names may hold spaces, while a comment may part its names in any way.
+    # The names in a CSV header may hold spaces, while those in a comment may be separated in any way.
     return max(_named(re.split(r"[,;\t]", header)), _named(re.findall(r"[\w.]+", header)), key=len)
 
 
@@ -26,6 +26,6 @@ def _named(names: list[str]) -> dict[str, int]:
             columns.setdefault(f"q{axis[1]}" if axis[1] == "w" or axis[1] in columns else axis[1], index)
         elif _FRACTION.search(name):
             columns["nanoseconds"] = index
-        elif _TIME.search(name) and ("time" not in columns or "header" in name):  # A header's stamp beats record time.
+        elif _TIME.search(name) and ("time" not in columns or "header" in name):  # The header's stamp is preferred.
             columns["time"] = index
     return columns

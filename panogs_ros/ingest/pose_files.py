@@ -1,4 +1,4 @@
-"""Trajectories as text: TUM (seconds, position, xyzw quaternion) and KITTI (a [3, 4] matrix a scan)."""
+"""Reads and writes pose files: TUM (seconds, position, xyzw quaternion), KITTI (a [3, 4] matrix a scan) and CSV."""
 
 import re
 from decimal import Decimal
@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|\.\d+|nan|inf)", re.IGNORECAS
 
 
 def read_rows(path: Path) -> list[list[str]]:
-    """The words of each line that has any, without # comments."""
+    """Returns the words of each line of a text file, without # comments and empty lines."""
     return [words for line in _read_lines(path) if (words := line.partition("#")[0].replace(",", " ").split())]
 
 
@@ -30,22 +30,22 @@ def _read_lines(path: Path) -> list[str]:
 
 
 def numbers(rows: list[list[str]], path: Path) -> np.ndarray:
-    """[rows, columns] float64."""
+    """Converts rows of words to a float64 table. Raises InputError, which names `path`, if they are not one."""
     if len({len(row) for row in rows}) > 1:
-        raise InputError(f"{path} must hold as many numbers on each line. Mend it, or put # before a heading.")
+        raise InputError(f"{path} must hold as many numbers on each line. Correct it, or put # before a heading.")
     try:
         return np.array(rows, float, ndmin=2)
     except ValueError as error:
-        raise InputError(f"{path} must hold only numbers: {error}. Mend it, or put # before a heading.") from error
+        raise InputError(f"{path} must hold only numbers: {error}. Correct it, or put # before a heading.") from error
 
 
 def nanoseconds(seconds: str) -> int:
-    """Exact, where a float would round today's times to a quarter of a microsecond."""
+    """Converts seconds as text to nanoseconds exactly. A float would round today's times to 0.25 microseconds."""
     return round(Decimal(seconds) * 10**9)
 
 
 def read_times(path: Path) -> list[int]:
-    """Nanoseconds, from a file with a number or a date and time on each line."""
+    """Reads times in nanoseconds from a file that has a number, or a date and time, on each line."""
     try:
         rows = read_rows(path)
         if rows and not _NUMBER.fullmatch(rows[0][0]):
@@ -58,9 +58,10 @@ def read_times(path: Path) -> list[int]:
 
 
 def read_poses(path: Path) -> Trajectory | np.ndarray:
-    """A TUM file, or a table whose header names its columns, as a Trajectory.
+    """Reads a pose file.
 
-    A KITTI file has no times, and gives [N, 4, 4] poses, one a scan.
+    A TUM file, or a table whose header names its columns, gives a Trajectory. A KITTI file has no times, and gives [N,
+    4, 4] poses, one for each scan.
     """
     rows = _pose_rows(path)
     table = numbers(rows, path)
@@ -103,7 +104,7 @@ def _pose_rows(path: Path) -> list[list[str]]:
         filled = [index for index, cell in enumerate(rows[0]) if cell]
         named = dict(zip(sorted(named, key=named.__getitem__), filled, strict=True))
     if odd := [row for row in rows if len(row) != len(rows[0]) or len(row) <= max(named.values())]:
-        raise InputError(f"The line `{' '.join(odd[0]):.80}` of {path} has too few or too many values. Mend it.")
+        raise InputError(f"The line `{' '.join(odd[0]):.80}` of {path} has too few or too many values. Correct it.")
     table = [[row[named[name]] for name in POSE_COLUMNS] for row in rows]
     times = numbers([row[:1] for row in table], path)
     digits = _subsecond_digits(np.nanmax(times, initial=0))
@@ -116,12 +117,12 @@ def _pose_rows(path: Path) -> list[list[str]]:
 
 
 def _subsecond_digits(time: float) -> int:
-    """Seconds since 1970 have ten digits. Milli-, micro- and nanoseconds have three, six or nine more."""
+    """Infers the unit of a time since 1970: 0 for seconds, and 3, 6 or 9 for milli-, micro- or nanoseconds."""
     return next((more for more in (0, 3, 6) if time < 9e9 * 10**more), 9)
 
 
 def _cells(line: str) -> list[str]:
-    """Where semicolons part the values, commas are decimal points."""
+    """Splits a line into its values. Where semicolons separate them, commas are decimal points."""
     line = line.partition("#")[0].replace('"', "").strip()
     if ";" in line:
         return [cell.strip().replace(",", ".") for cell in line.split(";")]
@@ -129,13 +130,14 @@ def _cells(line: str) -> list[str]:
 
 
 def read_tum(path: Path) -> Trajectory:
+    """Reads a pose file that must have times."""
     if not isinstance(poses := read_poses(path), Trajectory):
         raise InputError(f"{path} has no times. Write a pose a line, as time x y z qx qy qz qw.")
     return poses
 
 
 def as_poses(table: np.ndarray) -> np.ndarray:
-    """[N, 4, 4] from N row-major matrices of 12 or 16 numbers; NaN for one that is no rigid transform."""
+    """Converts N row-major matrices of 12 or 16 numbers to [N, 4, 4]. One that is not rigid becomes NaN."""
     poses = np.tile(np.eye(4), (len(table), 1, 1))
     poses[:, :3] = table.reshape(len(table), -1, 4)[:, :3]
     poses[~np.isfinite(poses).all((1, 2))] = 0
@@ -146,6 +148,7 @@ def as_poses(table: np.ndarray) -> np.ndarray:
 
 
 def write_tum(path: Path, stamps: np.ndarray, poses: np.ndarray) -> None:
+    """Writes [N] stamps in nanoseconds and [N, 4, 4] poses as a TUM file."""
     table = np.hstack([poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()])
     rows = zip(stamps, table, strict=True)
     path.write_text("".join(f"{Decimal(int(t)) / 10**9:.9f} {' '.join(f'{x:.9f}' for x in row)}\n" for t, row in rows))

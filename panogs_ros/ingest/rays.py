@@ -7,7 +7,7 @@ from panogs_ros.ingest.lens import Lens
 
 
 def pixel_rays(lens: Lens, pixels: np.ndarray) -> np.ndarray:
-    """Takes [N, 2] raw pixels to [N, 3] unit rays in the camera's frame."""
+    """Converts [N, 2] pixels of a distorted image to [N, 3] unit rays in the camera's frame."""
     points, matrix = pixels.reshape(-1, 1, 2).astype(float), lens.camera.matrix
     distortion = np.r_[lens.distortion, np.zeros(14)]
     if lens.model == "equidistant":

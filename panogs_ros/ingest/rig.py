@@ -1,4 +1,4 @@
-"""Each camera's lens and mount: from calibration files where they say, else from CameraInfo and TF."""
+"""Finds each camera's lens and extrinsic: in the calibration files, or else in CameraInfo and TF."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,16 +19,19 @@ from panogs_ros.ingest.transform_tree import TransformTree
 
 
 class UncalibratedError(InputError):
-    """A camera cannot be used, or not yet."""
+    """A camera lacks its lens or its extrinsic. They may still come in a later message."""
 
 
 class Rig:
+    """The calibration of all cameras. `given` is what the files say, and `spare` their names that fit no topic."""
+
     def __init__(self, topics: Topics, calibrations: Sequence[CameraCalibration], tree: TransformTree) -> None:
         self.infos: dict[str, Any] = {}  # the latest CameraInfo, by its own topic
         self.given, self.spare = _assign(calibrations, topics)
         self._topics, self._tree = topics, tree
 
     def lens(self, topic: str, message: Any) -> Lens:
+        """Returns the lens of an image message, at that image's size. Raises UncalibratedError."""
         width, height = image_size(message)
         check_image_size(width, height, topic)
         owner = self._lens_owner(topic, message)
@@ -49,7 +52,7 @@ class Rig:
             raise UncalibratedError(f"{error} {_advice(topic, lacking)}") from error
 
     def _lens_owner(self, topic: str, message: Any) -> str:
-        """Depth that is registered to a camera often has no calibration but that camera's."""
+        """Returns the topic whose lens to use. Depth that is registered to a camera often has only that camera's."""
         infos = self._topics.infos
         if topic != self._topics.scans or self.given[topic].lens or infos[topic] in self.infos:
             return topic
@@ -70,7 +73,7 @@ class Rig:
         if (found := self._tree.lookup(camera, frame, stamp)) is None:
             frames = f"TF has {', '.join(sorted(self._tree.frames))}" if self._tree.frames else "there is no TF"
             raise UncalibratedError(f"Nothing links '{frame}' to '{camera}' of {topic}: {frames}. {_advice(topic)}")
-        # A stereo pair's right camera may bear the left one's frame, and its baseline in P.
+        # The right camera of a stereo pair may use the left one's frame, with its baseline in P.
         shared = any(frame_of(other) == camera and not other.p[3] for other in self.infos.values())
         if info is not None and info.p[3] and (shared or ("left" in camera and "right" in topic)):
             return camera_from_rectified(np.reshape(info.p, (3, 4))) @ found
@@ -86,6 +89,7 @@ class Rig:
 
 
 def is_rectified(topic: str) -> bool:
+    """Whether a topic's name says that its images are undistorted already."""
     return any(word.startswith(("rect", "undistort")) for word in topic.replace("_", "/").split("/"))
 
 
@@ -99,7 +103,7 @@ def _advice(topic: str, fields: str = EXTRINSIC_EXAMPLE) -> str:
 def _assign(
     calibrations: Sequence[CameraCalibration], topics: Topics
 ) -> tuple[dict[str, CameraCalibration], list[str]]:
-    """What the files say of each image topic, and the names in them that fit none."""
+    """Assigns the calibrations to image topics. Also returns the names that fit no topic."""
     given = {topic: CameraCalibration(topic) for topic in topics.infos}
     links, spare = [], []
     for calibration in calibrations:
@@ -110,7 +114,7 @@ def _assign(
                 f"The calibration of '{calibration.name or 'the camera'}' fits {' and '.join(named)}. "
                 "Name the camera in the file by its topic, or choose one with --set input.cameras=TOPIC."
             )
-        # Names such as `narrow_stereo` say nothing, which is fine where there is no choice.
+        # A name such as `narrow_stereo` fits no topic, but is clear enough if there is only one camera.
         alone = len(topics.cameras) == 1 and not any(_rival(calibration, other) for other in calibrations)
         named = named or list(topics.cameras[: alone and not calibration.name.startswith("/")])
         spare += [calibration.name] * (not named)

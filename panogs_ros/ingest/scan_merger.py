@@ -13,9 +13,9 @@ from panogs_ros.ingest.clouds import sample_points
 from panogs_ros.ingest.messages import frame_of
 
 FASTEST, SLOWEST = SECOND // 125, SECOND * 22 // 100  # Every LiDAR's period lies between these.
-MOST_LIDARS = 6
+MOST_LIDARS = 6  # that may share a topic
 WINDOW = 3 * MOST_LIDARS  # clouds in which a repeating pattern is looked for
-SAMPLE = 512  # points that describe a cloud's view
+SAMPLE = 512  # points from which a cloud's viewing directions are measured
 # Between two scans of one LiDAR, no moment of the directions changes by more. KITTI's upper and lower beams differ
 # by 0.2, and a front and a rear LiDAR by over 1.
 OTHER_VIEW = 0.1
@@ -25,7 +25,7 @@ UNEVEN = 0.4  # One LiDAR that loses every third scan has intervals of 1 to 2. T
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One message of the scan topic."""
+    """One message of the scan topic, which is the whole scan or one LiDAR's part of it."""
 
     stamp: int
     message: Any  # None if it could not be deserialised
@@ -34,6 +34,7 @@ class Part:
 
     @classmethod
     def of(cls, stamp: int, message: Any) -> "Part":
+        """Wraps a message, and measures in which directions its points lie."""
         if not hasattr(message, "fields"):  # Velodyne packets are told apart by their frames and stamps.
             return cls(stamp, message, frame_of(message), np.zeros(12))
         points = sample_points(message, SAMPLE)
@@ -60,7 +61,7 @@ class Cycle:
 
 
 class ScanMerger:
-    """Tells the LiDARs apart by their frames, by the directions that they see, and by the pattern of their stamps.
+    """Groups a topic's clouds into scans. It tells LiDARs apart by their frames, viewing directions and stamps.
 
     The clouds of a single LiDAR pass at once. Only the first two wait, and those after a cloud that could be another
     LiDAR's, until the pattern is clear. `discard` is given the reason for each cloud that is left out.
@@ -79,7 +80,7 @@ class ScanMerger:
 
     @property
     def waiting(self) -> int:
-        """The scans that have begun to arrive and have not left. Held clouds count as one each."""
+        """The number of scans that have begun to arrive and were not returned yet. Each held cloud counts as one."""
         return len(self._held) + bool(self._open)
 
     def add(self, part: Part) -> list[Parts]:
@@ -111,12 +112,14 @@ class ScanMerger:
         return self._close() + self._pass(held)
 
     def _pass(self, parts: list[Part]) -> list[Parts]:
+        """Returns each cloud as a scan of its own."""
         for part in parts:
             if part.view is not None:
                 self._last = self._start = part.stamp
         return [(part,) for part in parts]
 
     def _begin(self, cycle: Cycle) -> list[Parts]:
+        """Starts to merge clouds by a cycle that was just found."""
         held, self._held, self.cycle = self._held, [], cycle
         self._pauses.clear()
         self._closed = True
@@ -128,7 +131,10 @@ class ScanMerger:
         return [scan for part in held for scan in self._place(part)]
 
     def _place(self, part: Part) -> list[Parts]:
-        """A cloud that comes after its own scan has left joins the next one. Its points keep their own times."""
+        """Adds a cloud to the open scan, and returns the scans that are complete.
+
+        A cloud that comes after its own scan was returned joins the next one. Its points keep their own times.
+        """
         assert self.cycle and self._last is not None
         if part.view is None:
             self._discard("corrupt, empty or repeated")
@@ -171,7 +177,7 @@ def find_cycle(parts: Sequence[Part]) -> Cycle | None:
 
 
 def _cycle_of_frames(parts: Sequence[Part]) -> Cycle | None:
-    """For LiDARs with their own frames and no common rate: a scan lasts as long as the slowest one's sweep."""
+    """Finds the cycle of LiDARs that have their own frames and rates. It lasts as long as the slowest one's sweep."""
     stamps = [[part.stamp for part in parts if part.frame == frame] for frame in {part.frame for part in parts}]
     periods = [int(np.median(np.diff(own))) for own in stamps if len(own) > 1]
     if len(periods) < 2 or not FASTEST < min(periods) <= max(periods) < SECOND:
@@ -180,7 +186,7 @@ def _cycle_of_frames(parts: Sequence[Part]) -> Cycle | None:
 
 
 def _cycle_of_bursts(parts: Sequence[Part]) -> Cycle | None:
-    """For clouds that come closer together than one LiDAR's can, where losses hide the exact pattern."""
+    """Finds the cycle of clouds that come closer together than one LiDAR's can, even if some are lost."""
     gaps = np.diff(np.sort([part.stamp for part in parts]))
     pauses = gaps[gaps >= FASTEST]
     if len(pauses) < 1 or len(gaps) - len(pauses) < max(len(pauses) / 2, 2) or np.median(pauses) > SECOND:

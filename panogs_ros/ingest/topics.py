@@ -16,14 +16,16 @@ INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 IMU = "sensor_msgs/msg/Imu"
 POSES = ("nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 LIDARS = re.compile("lidar|velo|laser|livox|hesai|pandar|os_sensor|ouster")
-# Our own output, Nav2's, and a LiDAR's panoramas
+# Topics that are not a sensor's own data: our output, Nav2's, and a LiDAR's panoramas.
 DERIVED = re.compile(r"/panogs/|costmap/|/cost_cloud|/collision_|/(range|noise|intensity|signal|reflec|nearir)_image")
-# What drivers make of a camera's images, beside the images themselves
+# Images that drivers derive from a camera's own.
 SPARE = re.compile("rgb_to_depth|confidence|disparity")
 
 
 @dataclass(frozen=True)
 class Topics:
+    """The topics that a run reads, and the role of each."""
+
     scans: str
     cameras: tuple[str, ...]
     infos: dict[str, str]  # the CameraInfo topic of each camera, and of depth images
@@ -32,17 +34,20 @@ class Topics:
     may_have_poses: bool
     notes: tuple[str, ...]
     all_poses: tuple[str, ...]  # to offer where the choice is mistyped
-    imus: tuple[str, ...] = ()  # They tell where up is.
+    imus: tuple[str, ...] = ()  # They show which way is up.
 
     @property
     def depth(self) -> bool:
+        """Whether the scans are depth images."""
         return self.types[self.scans] in IMAGES
 
     @property
     def packets(self) -> bool:
+        """Whether the scans are Velodyne packets."""
         return self.types[self.scans] == PACKETS
 
     def require_camera(self) -> None:
+        """Raises InputError if there is no camera."""
         if not self.cameras:
             raise InputError(
                 f"There are scans on {self.scans} but no camera, and labels come from images. "
@@ -53,6 +58,11 @@ class Topics:
 def choose_topics(
     listing: Mapping[str, str], settings: InputSettings, calibrations: Sequence[CameraCalibration] = ()
 ) -> Topics:
+    """Chooses the topics to read from `listing`, which gives each topic's type.
+
+    Raises InputError if that is unclear.
+    """
+
     def of(*types: str) -> list[str]:
         return sorted(topic for topic, kind in listing.items() if kind in types and not DERIVED.search(topic))
 
@@ -118,7 +128,7 @@ def _find(name: str, candidates: list[str], setting: str) -> str:
 
 
 def _is_depth(topic: str) -> bool:
-    """The last telling word of the name decides: /depth_camera/rgb/image_raw is colour."""
+    """Whether an image topic holds depth. The last word that tells decides, so /depth_camera/rgb/image is colour."""
     for word in reversed(topic.lower().split("/")):
         if re.search(r"(?<!_to_)depth(?!_?cam|ai)", word):
             return True
@@ -128,7 +138,7 @@ def _is_depth(topic: str) -> bool:
 
 
 def is_registered(depth_topic: str) -> bool:
-    """Whether its name says that the depths are in a colour camera's view."""
+    """Whether a depth topic's name says that it is registered to a colour camera."""
     return bool(re.search("aligned|registered|depth_to_rgb", depth_topic))
 
 
@@ -137,7 +147,7 @@ def _untransported(topic: str) -> str:
 
 
 def _one_per_camera(topics: Iterable[str]) -> list[str]:
-    """Of a camera's raw, rectified, grey and compressed topics: colour first, then raw, then uncompressed."""
+    """Keeps one topic of each camera. It prefers colour to grey, then raw to rectified, then uncompressed."""
 
     def rank(topic: str) -> tuple[bool, bool, bool, bool]:
         last = _untransported(topic).rpartition("/")[2]
@@ -150,7 +160,7 @@ def _one_per_camera(topics: Iterable[str]) -> list[str]:
 
 
 def _info_topic(image: str, infos: list[str], image_count: int) -> str:
-    """The sibling that image_transport would use, unless another clearly belongs to this camera."""
+    """Returns an image's CameraInfo topic: the one that image_transport would use, unless another clearly fits."""
     base = _untransported(image)
     namespace = base.rpartition("/")[0]
     usual = [f"{base}/camera_info", f"{namespace}/camera_info", re.sub("image(_raw)?", "camera_info", base)]

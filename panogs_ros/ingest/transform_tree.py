@@ -1,4 +1,4 @@
-"""What tf2 does, for bags and live topics alike."""
+"""A TF tree like tf2's, which needs no ROS and so works for bags and live topics alike."""
 
 from typing import Any
 
@@ -10,21 +10,24 @@ from panogs_ros.ingest.messages import frame_name, frame_of, matrix_of, stamp_of
 
 
 class TransformTree:
+    """The static and timed transforms between TF frames."""
+
     def __init__(self) -> None:
         self.parents: dict[str, str] = {}
         self._edges: dict[str, np.ndarray | PoseBuffer] = {}  # parent_from_child, by child
 
     @property
     def frames(self) -> set[str]:
+        """The names of all known frames."""
         return {*self.parents, *self.parents.values()}
 
     def add_transform(self, transform: Any, static: bool) -> None:
-        """Takes a TransformStamped."""
+        """Adds a TransformStamped message."""
         stamp = None if static else stamp_of(transform)
         self.add(frame_of(transform), frame_name(transform.child_frame_id), matrix_of(transform.transform), stamp)
 
     def add(self, parent: str, child: str, parent_from_child: np.ndarray, stamp: int | None = None) -> None:
-        """Without a stamp the transform holds at all times. One that would close a loop is ignored."""
+        """Adds a transform, which is static if it has no stamp. One that would close a loop is ignored."""
         if child in self.ancestry(parent):
             return
         edge = self._edges.get(child) if self.parents.get(child) == parent else None
@@ -41,6 +44,7 @@ class TransformTree:
         return chain
 
     def connects(self, first: str, second: str) -> bool:
+        """Whether two frames are in the same tree."""
         return self.ancestry(first)[-1] == self.ancestry(second)[-1]
 
     def moves(self, first: str, second: str) -> bool:
@@ -49,7 +53,7 @@ class TransformTree:
         return any(isinstance(self._edges.get(child), PoseBuffer) for child in children)
 
     def lookup(self, target: str, source: str, stamp: int, overhang: int = OVERHANG) -> np.ndarray | None:
-        """target_from_source, or None where the frames are not connected at that time."""
+        """Returns target_from_source, or None if the frames are not connected at that time."""
         if not self.connects(target, source):
             return None
         up, down = self.ancestry(source), self.ancestry(target)
@@ -68,5 +72,5 @@ class TransformTree:
         if not isinstance(edge, PoseBuffer):
             return edge
         pose = edge.at(stamp, overhang)
-        # ROS 1 rigs repeat their fixed transforms on /tf, slowly and with any stamp.
+        # ROS 1 robots repeat their fixed transforms on /tf, slowly and with any stamp.
         return edge.poses[-1] if pose is None and overhang and edge.constant else pose

@@ -8,7 +8,7 @@ from panogs_ros.core.run_stats import RunStats
 
 SAMPLE = 500  # points of each scan that are looked at
 EARLY = 5  # scans, after which the user of a live run is warned
-# Metres. Hardly a scan has a median range beyond this, unless the user has raised the mapping range too.
+# Metres. A scan's median range is seldom beyond this, unless the user has raised the mapping range too.
 FAR = {"lidar": 60.0, "depth": 6.0}
 TINY_VOXELS, TINY_VOXEL = 10, 0.05  # A scene that ends within ten voxels, of at most 5 cm, is too small to map.
 USUAL_MEDIAN = {"lidar": (1.5, 40.0), "depth": (0.6, 4.0)}  # metres, from a corridor to an open street or hall
@@ -35,6 +35,7 @@ class UnitCheck:
         self._ranges: list[np.ndarray] = []  # for each scan, the 5th, 50th and 95th percentile
 
     def add(self, frame: Frame) -> None:
+        """Takes a scan. After the first few, it gives a notice if their unit is in doubt."""
         index = np.random.default_rng(0).random(SAMPLE if len(frame.points) else 0) * len(frame.points)
         ranges = np.linalg.norm(frame.points[index.astype(int)].astype(float), axis=1)
         if len(ranges := np.sort(ranges[np.isfinite(ranges) & (ranges > 0)])):

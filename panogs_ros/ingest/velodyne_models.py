@@ -15,7 +15,7 @@ from panogs_ros.config.input import InputSettings
 from panogs_ros.errors import InputError
 
 HOUR = 3600 * 10**6  # microseconds, after which the sensor's clock starts again
-BLOCK_BYTES, BLOCKS = 100, 12
+BLOCK_BYTES, BLOCKS = 100, 12  # in one packet
 LOWER_LASERS, THIRD_BANK = 0xDD, 0xCC  # a block's second byte; only the Alpha Prime has a third bank
 VLP32_A_OR_B = 0x23  # a packet's last byte
 S2_INTERVAL, S3_INTERVAL = 288.0, 345.6  # microseconds between packets, or half that with two returns
@@ -29,7 +29,7 @@ TYPICAL_UNITS = {
 
 
 class VelodyneSensor:
-    """One sensor's decoder. The settings win over what the packets tell."""
+    """Decodes the packets of one Velodyne. The settings override the model and calibration that the packets show."""
 
     def __init__(self, settings: InputSettings) -> None:
         self.model = _named_model(settings.velodyne_model) if settings.velodyne_model else None
@@ -46,6 +46,7 @@ class VelodyneSensor:
 
     @property
     def caveat(self) -> str:
+        """A notice for the user if another unit's calibration must be used, or else an empty string."""
         if self.model not in TYPICAL_UNITS or self._calibration is not None:
             return ""
         return (
@@ -54,7 +55,7 @@ class VelodyneSensor:
         )
 
     def study(self, data: np.ndarray) -> None:
-        """Takes the [N, 1206] bytes of a scan."""
+        """Learns the model and the calibration from the [N, 1206] bytes of a scan's packets."""
         if self.model is None and self._decoder is None:
             self.model = _hdl64e_model(data)
         if self.awaits_calibration:
@@ -65,7 +66,7 @@ class VelodyneSensor:
             self._check_beam_count(data)
 
     def decode(self, packets: Any) -> np.ndarray:
-        """The library's table of points. Raises RuntimeError or ValueError for packets that it cannot read."""
+        """Returns velodyne_decoder's table of points. Raises RuntimeError or ValueError for unreadable packets."""
         if self.model is None and packets[0].data[-1] == VLP32_A_OR_B:
             self.model = min(
                 (Model.VLP32A, Model.VLP32B), key=lambda model: _roughness(self._new(model).decode(packets)[1])
@@ -83,7 +84,7 @@ class VelodyneSensor:
         return velodyne.ScanDecoder(config)
 
     def _check_beam_count(self, data: np.ndarray) -> None:
-        """The library would read past the end of a calibration that is too short."""
+        """Raises InputError if the calibration is for another number of beams. The library would read past its end."""
         banks, product = _banks(data), data[0, -1]
         beams = 64 if self.model in TYPICAL_UNITS else 128 if THIRD_BANK in banks else 32
         beams = 16 if beams == 32 and product in (0x22, 0x24) else beams  # the VLP-16 and the Puck Hi-Res
@@ -102,7 +103,7 @@ def _banks(data: np.ndarray) -> np.ndarray:  # [N, 12] which 32 lasers each bloc
 
 
 def _hdl64e_model(data: np.ndarray) -> Any:
-    """None for the other sensors. The S1 fires its upper lasers more often than its lower ones."""
+    """Returns which HDL-64E sent the packets, or None for another sensor. The S1 fires its upper lasers more often."""
     banks = _banks(data)
     if (lower := np.mean(banks == LOWER_LASERS)) < 0.1 or np.mean(banks == THIRD_BANK) > 0.1:
         return None

@@ -1,4 +1,4 @@
-"""What a recording holds, what `map` would make of it, and what it lacks. Loads no model."""
+"""`panogs inspect`: reports what a recording holds, what `map` would use, and what is lacking. It loads no model."""
 
 from panogs_ros.inspection.findings import Inspection, starting_config
 from panogs_ros.inspection.inspector import inspect

@@ -9,6 +9,8 @@ from panogs_ros.config.input import InputSettings
 
 @dataclass(frozen=True)
 class Stream:
+    """One topic's message count, rate and gaps."""
+
     topic: str
     type: str
     messages: int
@@ -20,6 +22,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class CameraFacts:
+    """One camera's calibration, and where it came from."""
+
     name: str
     size: tuple[int, int]
     intrinsics: tuple[float, float, float, float]  # fx, fy, cx, cy
@@ -31,6 +35,8 @@ class CameraFacts:
 
 @dataclass(frozen=True)
 class ClockFacts:
+    """One camera's clock offset, how it was found, and why it is in doubt, if it is."""
+
     camera: str
     offset: float  # seconds ahead of the range sensor
     basis: str
@@ -39,6 +45,8 @@ class ClockFacts:
 
 @dataclass(frozen=True)
 class Link:
+    """One transform of the TF tree."""
+
     parent: str
     child: str
     static: bool
@@ -46,6 +54,8 @@ class Link:
 
 @dataclass
 class Inspection:
+    """All that `panogs inspect` found out about a recording."""
+
     inputs: list[str]
     duration: float | None = None  # seconds
     scans: int = 0
@@ -59,7 +69,7 @@ class Inspection:
 
 
 def starting_config(inspection: Inspection, settings: InputSettings) -> str:
-    """YAML that pins what was chosen, with each setting's description beside it."""
+    """Returns a YAML config that fixes the choices of an inspection, with each setting's description."""
     values = settings.model_dump()
     if any(stream.topic == inspection.chosen.get("scans") for stream in inspection.topics):
         values["scans"] = inspection.chosen["scans"]

@@ -24,7 +24,7 @@ from panogs_ros.sources.bag.playback import Playback
 from panogs_ros.sources.bag.recording import Recording
 from panogs_ros.sources.bag.source import BagSource
 
-# How much of a bag's index is searched for gaps.
+# How much of a bag's index is searched for gaps. These limits keep `inspect` quick on a long bag.
 INDEX_ENTRIES, INDEX_SECONDS = 100_000, 300
 
 
@@ -35,9 +35,10 @@ def inspect(
     overlay: Path | None = None,
     mapping: MappingSettings | None = None,
 ) -> Inspection:
-    """`clocks` has every offset found from motion, which is slow. An overlay needs that for the doubtful ones.
+    """Inspects a recording, and writes the `overlay` picture if one is named.
 
-    `mapping` gives the range within which the scans' points are expected.
+    With `clocks`, every clock offset is measured from the motion, which is slow. An overlay needs that for the doubtful
+    ones. `mapping` gives the range within which the scans' points are expected.
     """
     found = Inspection([str(path) for path in paths])
     try:
@@ -80,7 +81,7 @@ def _inspect_bags(source: BagSource, found: Inspection, by_motion: bool, all_clo
         origin += f", extrinsic: {'TF' if given.camera_from_lidar is None else 'file'}"
         found.cameras.append(_camera_facts(image, lens, origin))
     usable = [camera for camera in survey.images if camera not in survey.faults]
-    # Images of the wrong moment say nothing about a mount.
+    # A camera whose clock is in doubt is left out: images of the wrong moment say nothing about its extrinsic.
     offsets = {camera: clocks[camera].offset for camera in usable if by_motion or not clocks[camera].doubt}
     samples = [] if "poses" in survey.faults else Playback(survey, offsets).samples()
     if survey.settings.check_calibration:

@@ -1,4 +1,4 @@
-"""An inspection for people to read."""
+"""Formats an inspection as text."""
 
 from collections.abc import Iterator
 from textwrap import indent
@@ -10,6 +10,7 @@ from panogs_ros.inspection.findings import CameraFacts, ClockFacts, Inspection, 
 
 
 def as_text(found: Inspection) -> str:
+    """Returns the text that `panogs inspect` prints."""
     roots = sorted({link.parent for link in found.tf} - {link.child for link in found.tf})
     scans = f"{found.scans} scans" + (f" over {found.duration:.1f} s" if found.duration else "")
     sections = {

@@ -1,1 +1,1 @@
-"""Measures a run against its own input, and gives the verdict on the map. It needs no 2D model."""
+"""Checks a run's poses, calibration and clocks against its own input, and gives the verdict on the map."""

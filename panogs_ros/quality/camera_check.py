@@ -8,14 +8,16 @@ from panogs_ros.core.run_stats import Check
 from panogs_ros.quality.colour_agreement import Guess, guesses
 
 _WINDOW = 8  # pairs of images; a fault that begins late in a run shows once it fills most of these
-_DOUBTFUL_GAIN, _BAD_GAIN = 0.04, 0.06  # in correlation from view to view
-_EDGE_GAINS = 0.09, 0.12  # the same for edges, which agree less sharply
-_AGREES = 0.2
+_DOUBTFUL_GAIN, _BAD_GAIN = 0.04, 0.06  # in correlation from view to view, when a fault is undone
+_EDGE_GAINS = 0.09, 0.12  # the same for the correlation of edges, which is less sharp
+_AGREES = 0.2  # the least correlation at which two views count as agreeing
 _ENOUGH = 2  # pairs of images; one alone may gain by chance
 _CALIBRATE = "Look at the overlay in report.html, and correct it with `panogs calibrate --refine`."
 
 
 class CameraCheck:
+    """Collects the measurements of one camera, and says whether its calibration and clock are right."""
+
     def __init__(self, camera: str) -> None:
         self._camera, self._name = camera, f"Camera {camera}"
         self._recent: deque[np.ndarray] = deque(maxlen=_WINDOW)
@@ -25,7 +27,7 @@ class CameraCheck:
         self._harmless = np.array([guess.harmless for guess in guesses()])
 
     def add(self, correlations: np.ndarray, way_is_known: bool) -> None:
-        """Takes the `agreement` of two images. If the scans bear out the way between them, that is not doubted."""
+        """Takes the `agreement` of two images. If the scans confirm the distance between them, it is not doubted."""
         if way_is_known:
             correlations = np.where([guess.kind == "way" for guess in guesses()], correlations[0], correlations)
         self._recent.append(correlations)
@@ -47,6 +49,7 @@ class CameraCheck:
         self._frozen += 1
 
     def result(self) -> Check:
+        """Returns the camera's check, from the measurements so far."""
         if self._frozen >= max(self._pairs / 2, 1):
             finding = f"The images of {self._camera} are frozen: they stay the same while the robot moves."
             return Check(self._name, "bad", finding, "Check the camera and its driver, and record again.", "images")
@@ -62,7 +65,7 @@ class CameraCheck:
         return Check(self._name, "bad" if agreement < 0.7 * _AGREES else "doubtful", finding, advice, "calibration")
 
     def _explained(self) -> Check | None:
-        """The fault whose undoing makes the recent images agree clearly better, if there is one."""
+        """Names the fault whose correction makes the recent images agree clearly better, if there is one."""
         if not self._recent:
             return None
         scores = np.mean(self._recent, 0)
@@ -77,6 +80,7 @@ class CameraCheck:
         return Check(self._name, "bad" if gain > _BAD_GAIN else "doubtful", finding, advice, cause)
 
     def _explained_by_edges(self) -> Check | None:
+        """Returns a check that names a rotation which makes the edges agree clearly better, if there is one."""
         if not self._edges or self._pairs >= _ENOUGH:
             return None
         scores = np.mean(self._edges, 0)
@@ -89,7 +93,7 @@ class CameraCheck:
         return Check(self._name, "bad" if gain > _EDGE_GAINS[1] else "doubtful", finding, advice, cause)
 
     def _describe(self, guess: Guess) -> tuple[str, str, str]:
-        """The cause, the fault and the advice."""
+        """Returns the cause, the finding and the advice for the fault that a guess corrects."""
         camera, size = self._camera, guess.size
         if guess.kind == "clock":
             fault = (

@@ -20,23 +20,25 @@ from panogs_ros.ingest.mount_check import contrast_pairs, log_tones
 
 LONGEST_LAG = 1.5  # seconds that are searched, either way
 _FOCAL = 220  # pixels; coarse enough for a guess that is half a step off, and fine enough to show a wrong depth
-_POINTS = 800
-_TILES = 6  # across and down an image
+_POINTS = 800  # of a scan that are compared; each is projected under every guess
+_TILES = 6  # across and down an image; guesses are compared within each tile
 _WIDEST_TURN = 16  # degrees that are searched by edges
 _FEW = 40  # points; a correlation of so many counts half
 
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    kind: str  # turn, shift, lens, size, way or clock
-    size: float  # degrees, cells, a factor (on the focal length, all intrinsics or the way), or seconds ahead
+    """One possible fault of a camera or its poses, and its size."""
+
+    kind: str  # turn, shift, lens (focal length), size (all intrinsics), way (distance travelled) or clock
+    size: float  # degrees for a turn, cells for a shift, seconds ahead for a clock, and otherwise a factor
     harmless: bool = False  # The labels do not suffer from so small a fault.
     turn: np.ndarray = field(default_factory=rigid)  # [4, 4] true camera from given camera, with a shift in cells
 
 
 @cache
 def guesses() -> list[Guess]:
-    """The first one is that nothing is wrong."""
+    """Returns all faults that are tried. The first guess is that nothing is wrong."""
     fine, coarse = np.arange(-4, 5) * 1.5, np.arange(-5, 6) * 3.0
     turns = {(pitch, yaw, 0.0) for steps in (fine, coarse) for pitch, yaw in product(steps, steps)}
     wide = [sign * angle for angle in (20.0, 25, 30, 45, 90) for sign in (-1, 1)] + [180]
@@ -65,7 +67,7 @@ class Detail:
 
     @staticmethod
     def of(image: Image, world_from_camera: np.ndarray) -> "Detail":
-        """Raises UnreadableImageError."""
+        """Measures the local contrast of an image. Raises UnreadableImageError."""
         camera, scale = image.camera, min(1.0, max(_FOCAL / image.camera.fx, 160 / image.camera.width))
         size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
         gray = cv2.resize(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
@@ -76,11 +78,15 @@ class Detail:
 
     @property
     def is_blank(self) -> bool:
+        """Whether the image shows too little to be compared."""
         return bool(self.values.std() < 0.15)
 
 
 def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, path: Trajectory) -> np.ndarray:
-    """[guesses] the correlation of two images at [N, 3] points of the world. `path` is the range sensor's."""
+    """Returns, for each guess, the correlation of two images at [N, 3] points of the world.
+
+    `cell` is the scan's `cell_size`, and `path` is the range sensor's trajectory.
+    """
     eye = first.world_from_camera[:3, 3]
     rays = points - eye  # So float32 is precise in UTM too.
     near_view = _near_view(first.camera, rays @ first.world_from_camera[:3, :3])
@@ -107,7 +113,10 @@ def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, pa
 
 
 def edge_agreement(frame: Frame, image: Image) -> np.ndarray:
-    """[guesses] how well the edges of one scan lie on those of its image. It shows a turned camera, even at rest."""
+    """Returns, for each guess, how well the edges of one scan lie on those of its image.
+
+    This shows a rotated camera even when the robot is at rest.
+    """
     pairs, tones = contrast_pairs(frame), log_tones(image)
     turned = np.array([guess.kind == "turn" and guess.size < _WIDEST_TURN for guess in guesses()])
     mounts = np.stack([guess.turn for guess in compress(guesses(), turned)]) @ image.camera_from_sensor
@@ -133,7 +142,7 @@ def _near_view(camera: Camera, points: np.ndarray) -> np.ndarray:
 
 
 def _projections(view: Detail, cell: float, path: Trajectory) -> np.ndarray:
-    """[guesses, 3, 4] from the world to pixels."""
+    """Returns the [guesses, 3, 4] projections from the world to pixels."""
     kinds, sizes = (np.array([getattr(guess, name) for guess in guesses()]) for name in ("kind", "size"))
     poses = np.stack([guess.turn for guess in guesses()])
     poses[:, :3, 3] *= cell
@@ -147,7 +156,7 @@ def _projections(view: Detail, cell: float, path: Trajectory) -> np.ndarray:
 
 
 def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
-    """[N, 4, 4] at so many seconds after `stamp`. Beyond either end, the sensor goes straight on."""
+    """Returns the [N, 4, 4] poses at `seconds` after `stamp`. Beyond either end, the sensor goes straight on."""
     times, places = (path.stamps - stamp) / 1e9, path.poses[:, :3, 3]
     after = np.clip(np.searchsorted(times, seconds), 1, len(times) - 1)
     fraction = (seconds - times[after - 1]) / (times[after] - times[after - 1])

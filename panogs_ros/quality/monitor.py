@@ -1,4 +1,7 @@
-"""Checks the input against itself while it is mapped."""
+"""Chooses pairs of scans and images during a run, and has the poses and cameras checked on them.
+
+Distances are in cells: a 25th of a scan's median range, so about 0.4 m in a street and 7 cm in a room.
+"""
 
 from collections import deque
 from contextlib import suppress
@@ -21,19 +24,19 @@ _BASELINE = 4.0  # cells that the sensor moves between the two scans of a pair: 
 _PARALLAX = 1.5  # cells; images from nearer together agree whatever the calibration
 _FARTHEST = 12.0  # cells; images from farther apart show too little of the same
 _TURN = np.radians(3)  # a turn that counts as one cell of motion
-_GLANCE = SECOND // 4  # If the poses hardly move in this time, the scans are asked whether that is true.
+_GLANCE = SECOND // 4  # If the poses hardly move in this time, the scans are checked for motion.
 _PATIENCE = 4 * SECOND  # A slow robot's pair ends after this time.
-_EAGER, _REST = 4, 4 * SECOND  # So many pairs follow each other at once, and later ones after a rest.
-_LEAP = 1.5  # cells by which a pose misses where steady motion would have put it
-_MOST_LEAPS = 3  # that are measured for each pair
-_FEW_POINTS = 300
+_EAGER, _REST = 4, 4 * SECOND  # This many pairs follow each other at once, and later ones after this pause.
+_LEAP = 1.5  # cells by which a pose must miss its constant-velocity prediction to be checked for a jump
+_MOST_LEAPS = 3  # possible jumps that are measured for each pair; each costs a registration
+_FEW_POINTS = 300  # A scan with fewer points is not measured.
 _CROWDED = 0.03  # the share of moving points from which they may mislead ICP
 _SAME = 0.98  # the correlation of two images that are the same but for noise
 
 
 @dataclass(frozen=True, eq=False)
 class _Sample:
-    """A scan, of which some points are taken if it comes to be measured."""
+    """A scan whose points are sampled only if it is measured."""
 
     scan: Scan
     moving: np.ndarray | None  # [N]
@@ -48,6 +51,7 @@ class _Sample:
 
     @cached_property
     def standing(self) -> np.ndarray:
+        """A sample of the points that do not move."""
         return self.points if self.moving is None else sample(self.scan.points[~self.moving])
 
     @property
@@ -61,17 +65,17 @@ class _Sample:
 
 @dataclass(frozen=True, eq=False)
 class _Views:
-    """Two images that wait for the path after them, along which a wrong clock is searched."""
+    """Two images that wait for the next poses, which are needed to try clock offsets."""
 
     first: Detail
     second: Detail
     points: np.ndarray  # [N, 3] in the world
     cell: float
-    way_is_known: bool  # The scans bear out how far the poses moved.
+    way_is_known: bool  # The scans confirm how far the poses moved.
 
 
 class QualityMonitor:
-    """Measures a few pairs of the scans that it is given, and keeps the results up to date in the ledger."""
+    """Measures a few pairs among the scans that it is given, and keeps the results up to date in `stats`."""
 
     def __init__(self, stats: RunStats) -> None:
         self._stats, self._poses = stats, PoseCheck()
@@ -114,7 +118,7 @@ class QualityMonitor:
         elif age >= _GLANCE and travel < _BASELINE / 3 and not self._glanced:
             self._glanced = True
             self._measure(start, end)
-            if self._poses.last_was_wrong:  # The sensor may be far away by the time that the poses say so.
+            if self._poses.last_was_wrong:  # If the poses are stuck, the sensor may be far away before they move.
                 self._rest(end.stamp)
 
     def _close(self, start: _Sample, end: _Sample) -> None:
@@ -122,7 +126,7 @@ class QualityMonitor:
         self._rest(end.stamp)
 
     def _rest(self, stamp: int) -> None:
-        """Drops the open pair, and sets the time of the next."""
+        """Ends the open pair, and sets the time at which the next may start."""
         self._start, self._leaps, self._pairs = None, 0, self._pairs + 1
         self._due = stamp + _REST * (self._pairs >= _EAGER)
 
@@ -149,7 +153,7 @@ class QualityMonitor:
                 self._cameras[name] = check
 
     def _check_leap(self, new: _Sample) -> None:
-        """A pose that leaps is a jump only if the scans did not leap too, as they do where frames were left out."""
+        """Checks a sudden step in the poses. It is no jump if the scans show it too, as they do after lost frames."""
         if not self._last or len(self._path) < 2 or self._leaps >= _MOST_LEAPS:
             return
         (start, before), (end, last) = self._path[-2], self._path[-1]
@@ -190,10 +194,10 @@ class QualityMonitor:
 
 
 def _scan_pair(first: _Sample, second: _Sample) -> ScanPair | None:
-    """None if the scans show too little to be compared.
+    """Prepares two scans for registration, or returns None if they show too little.
 
-    Traffic is left out only if what stands bears out the poses. Wrong poses make things seem to move, and then those
-    are the evidence.
+    Moving points are left out only if the others confirm the poses. Wrong poses make still things seem to move, and
+    then those points are the evidence.
     """
     is_crowded = second.moving_share > _CROWDED and _travel(first, second) > 1  # Poses that are stuck fit the traffic.
     if is_crowded and min(len(first.standing), len(second.standing)) >= _FEW_POINTS:
@@ -217,7 +221,7 @@ def _travel(start: _Sample, end: _Sample) -> float:
 
 
 def _details(scan: Scan) -> dict[str, Detail]:
-    """By camera, for those whose image shows something. Keyframe selection reports the others."""
+    """Returns each camera's Detail, unless its image is blank or unreadable. Keyframe selection reports those."""
     found = {}
     for image, pose in zip(scan.frame.images, scan.world_from_cameras, strict=True):
         with suppress(UnreadableImageError):

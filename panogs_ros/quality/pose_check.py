@@ -12,15 +12,15 @@ from panogs_ros.core.geometry import invert, rigid, separation
 from panogs_ros.core.run_stats import Check
 from panogs_ros.quality.scan_agreement import Registration, ScanPair
 
-_SLACK, _DRIFT = 0.6, 0.2  # One pair's poses may be off by so many cells, or by this share of the way if that is more.
-_SKEW = np.radians(3)  # They may be turned by so much too, as scans without point times seem to be in a bend.
+_SLACK, _DRIFT = 0.6, 0.2  # One pair's poses may be off by this many cells, or by this share of their distance.
+_SKEW = np.radians(3)  # They may be rotated by this much too, as scans that are not deskewed seem to be in a bend.
 _BLUR = 0.5  # cells; if the poses misplace the points by more, colours disagree through no fault of the camera
-_APART = 0.2  # Scans of which a smaller share fits do not show the same place.
-_OVERLAP = np.radians(25), 15  # After a longer turn, or so many cells, even right scans may not.
-_SCALE = 0.08  # Poses may be so much too long or too short.
+_APART = 0.2  # Two scans do not show the same place if a smaller share of their points fits.
+_OVERLAP = np.radians(25), 15  # After a larger turn, or more cells of travel, even scans with right poses may not.
+_SCALE = 0.08  # the share by which the poses' distances may be too long or too short
 _GAIN = 0.02  # the share of all probes that undoing a mistake must add to the fit
 _TEAR = 1.5  # cells; a smaller jump only thickens surfaces
-_SHIFTS = (-10, -5, 5, 10)  # cells along the way, from which ICP starts too
+_SHIFTS = (-10, -5, 5, 10)  # cells along the direction of travel, from which ICP also starts
 _OWN_POSES = "Or let the scans give the poses, with --set input.poses=none."
 _MISTAKES = {  # the cause, the finding and the advice
     "w first": (
@@ -43,7 +43,7 @@ _MISTAKES = {  # the cause, the finding and the advice
         "The poses are out of scale: they move {scale:.3g} times as far as the scans do.",
         f"Both must be in metres, so check the wheel radius, the poses' unit and input.range_scale. {_OWN_POSES}",
     ),
-    "jump": ("poses", "The poses jump at scan {scan}, so the map is torn there.", f"Mend the poses. {_OWN_POSES}"),
+    "jump": ("poses", "The poses jump at scan {scan}, so the map is torn there.", f"Correct the poses. {_OWN_POSES}"),
     "unknown": (
         "poses",
         "The scans contradict the poses.",
@@ -59,14 +59,16 @@ _MISTAKES = {  # the cause, the finding and the advice
 
 @dataclass(frozen=True)
 class _Outcome:
+    """What one pair of scans says about its poses."""
+
     scan: str  # the later one's name
     mistake: str = ""  # a key of _MISTAKES; empty if the scans agree with the poses
-    scale: float = 1.0  # the way that the poses give, over the way that the scans show
+    scale: float = 1.0  # the distance that the poses give, divided by the distance that the scans show
     gains: dict[str, float] = field(default_factory=dict)  # in fit, if each mistake is undone; "any" for the best fit
 
 
 class PoseCheck:
-    """Collects pairs of scans. Few wrong pairs make the poses doubtful, and many make them bad."""
+    """Checks the poses on pairs of scans. A few wrong pairs make them doubtful, and many make them bad."""
 
     def __init__(self) -> None:
         self._outcomes: list[_Outcome] = []
@@ -85,15 +87,17 @@ class PoseCheck:
 
     @property
     def last_was_wrong(self) -> bool:
+        """Whether the latest pair contradicted its poses."""
         return bool(self._outcomes and self._outcomes[-1].mistake)
 
     def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> None:
-        """Measures neighbours whose poses depart from the `steady` motion. It is a jump unless the scans do too."""
+        """Measures two consecutive scans whose poses depart from the `steady` motion, and records a true jump."""
         given, shown = self._register(first, second, pair, steady)
         if pair.beats(shown, given) and _contradicts(pair, given, shown, _TEAR):
             self._tears.append(_Outcome(second.frame.name, "jump" if _has_poses(second) else "odometry"))
 
     def result(self) -> Check | None:
+        """Returns the check of the poses from all pairs so far, or None before the first pair."""
         if not self._outcomes:
             return None
         wrong, total = [outcome for outcome in self._outcomes if outcome.mistake], len(self._outcomes)
@@ -133,7 +137,10 @@ class PoseCheck:
     def _register(
         self, first: Scan, second: Scan, pair: ScanPair, *more: np.ndarray
     ) -> tuple[Registration, Registration]:
-        """The fit of the poses' motion, and the best fit. The wide search is skipped while the fit stays as good."""
+        """Returns how the scans fit under the poses' motion, and their best fit.
+
+        The wide search for the best fit is skipped while the poses fit as well as they did before.
+        """
         motion = invert(first.world_from_sensor) @ second.world_from_sensor
         given, shown = pair.at(motion), pair.register([motion, *more])
         if self._usual_fit is None or given.fit < 0.85 * self._usual_fit:
@@ -155,6 +162,7 @@ def _has_poses(scan: Scan) -> bool:
 
 
 def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells: float) -> bool:
+    """Whether the scans contradict the given motion: they do not overlap, or they fit clearly better elsewhere."""
     metres, radians = separation(np.eye(4), given.first_from_second)
     if given.fit < _APART and shown.fit < 2 * _APART:
         return bool(radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell)
@@ -163,7 +171,7 @@ def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells
 
 
 def _has_own_support(pair: ScanPair, given: Registration, rival: Registration) -> bool:
-    """Whether some surfaces hold the given motion in place. Then a rival that fits more of them follows the traffic."""
+    """Whether some surfaces confirm the given motion. If so, a rival motion that fits better follows the traffic."""
     motion = given.first_from_second
     apart = rival.first_from_second[:3, 3] - motion[:3, 3]
     if np.linalg.norm(apart) < _TEAR * pair.cell:
@@ -172,7 +180,7 @@ def _has_own_support(pair: ScanPair, given: Registration, rival: Registration) -
 
 
 def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, shown: Registration) -> _Outcome:
-    """Tries the usual mistakes. One explains the pair if the scans fit once it is undone."""
+    """Judges one pair. If it is wrong, this looks for the usual mistake whose correction makes the scans fit."""
     name, motion, wrong = second.frame.name, given.first_from_second, _contradicts(pair, given, shown, _SLACK)
     if not _has_poses(second):
         return _Outcome(name, "odometry" * wrong)
@@ -185,7 +193,7 @@ def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, sho
     gains = {"any": pair.gain(shown, given)}
     for key, mended in candidates:
         gains[key] = max(gains.get(key, -1), pair.gain(pair.at(mended), given))
-    if max(given.way, shown.way) < pair.cell:  # So short a way does not show its scale.
+    if max(given.way, shown.way) < pair.cell:  # Such a short distance does not show its scale.
         gains.pop("scale", None)
     gap, mistake = min((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates)
     explained = pair.beats(shown, given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
@@ -202,8 +210,8 @@ def _misreadings(first: Scan, second: Scan) -> list[tuple[str, np.ndarray]]:
     found = []
     for body_from_sensor in (np.eye(4), *cameras):
         bodies = [pose @ invert(body_from_sensor) for pose in (start, end)]
-        for mistake, merge_overlaps in (("w first", _w_first), ("inverted", invert)):
-            one, other = (merge_overlaps(pose) @ body_from_sensor for pose in bodies)
+        for mistake, undo in (("w first", _w_first), ("inverted", invert)):
+            one, other = (undo(pose) @ body_from_sensor for pose in bodies)
             found.append((mistake, invert(one) @ other))
     frames = cameras[0], invert(cameras[0])
     return found + [("other frame", invert(start @ frame) @ end @ frame) for frame in frames]

@@ -10,14 +10,14 @@ from scipy.spatial import cKDTree
 from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.odometry.registration import usable
 
-_POINTS, _PROBES = 10_000, 600  # of a scan: for its surfaces, and to lay on the other scan's surfaces
+_POINTS, _PROBES = 10_000, 600  # points of a scan for its surfaces, and probes: points laid on the other's surfaces
 _CELLS = 25  # in the median range of a scan, so a cell is about 0.4 m in a street and 7 cm in a room
 _ON_SURFACE, _NEARBY = 0.25, 2.0  # cells: from a surface's plane, and from its nearest point
-_GRAZING = 0.15  # the sine of the angle between a ray and its surface
+_GRAZING = 0.15  # the least sine of the angle between a ray and its surface; flatter normals are unreliable
 
 
 def sample(points: np.ndarray) -> np.ndarray:
-    """A random but repeatable choice among the returns of [N, 3] points."""
+    """Returns a random but repeatable sample of the valid ones among [N, 3] points."""
     some = points[np.random.default_rng(0).integers(max(len(points), 1), size=min(len(points), 2 * _POINTS))]
     return some[usable(some)][:_POINTS].astype(float)
 
@@ -29,20 +29,27 @@ def cell_size(points: np.ndarray) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Registration:
+    """A motion between two scans, and how well they fit under it."""
+
     first_from_second: np.ndarray  # [4, 4]
     fits: np.ndarray  # [P] which probes then lie on a surface
 
     @property
     def fit(self) -> float:
+        """The share of the probes that lie on a surface."""
         return float(self.fits.mean())
 
     @property
     def way(self) -> float:
+        """The distance that the sensor travelled."""
         return float(np.linalg.norm(self.first_from_second[:3, 3]))
 
 
 class ScanPair:
-    """The surfaces of one scan, and probes from a later one. Each takes the [N, 3] points that `sample` gives."""
+    """Two scans prepared for registration: the surfaces of the first, and probe points of the second.
+
+    Both are given as the [N, 3] points that `sample` returns.
+    """
 
     def __init__(self, first: np.ndarray, second: np.ndarray) -> None:
         self.cell = cell_size(first)
@@ -53,11 +60,11 @@ class ScanPair:
 
     @property
     def is_measurable(self) -> bool:
-        """False if the scans show next to no surfaces, as those of a single ring do."""
+        """Whether the scans show enough surfaces. Those of a LiDAR with one ring do not."""
         return min(len(self._probes), self._tree.n) >= _PROBES // 10
 
     def at(self, first_from_second: np.ndarray) -> Registration:
-        """How well the scans fit if the sensor moved so."""
+        """Measures how well the scans fit under a motion."""
         placed = transform(first_from_second, self._probes)
         distances, nearest = self._tree.query(placed, distance_upper_bound=_NEARBY * self.cell)
         nearest = np.minimum(nearest, self._tree.n - 1)
@@ -85,7 +92,7 @@ class ScanPair:
         return bool((held > 1.7 * freed).all() and (held - freed).sum() > 2.5 * (held + freed).sum() ** 0.5)
 
     def holds_way(self, first_from_second: np.ndarray) -> bool:
-        """Whether the scans bear out the length of a motion. Along a tunnel they cannot."""
+        """Whether the scans confirm the length of a motion. Along a tunnel they cannot."""
         return self.is_held(self.at(first_from_second), self.heading(first_from_second))
 
     def heading(self, first_from_second: np.ndarray) -> np.ndarray:
@@ -127,7 +134,7 @@ class ScanPair:
 
 
 def _probes(cloud: small_gicp.PointCloud) -> tuple[np.ndarray, np.ndarray]:
-    """Points and their normals, as many for each of three ways that they face. Ground alone fits at any speed."""
+    """Chooses probe points and their normals, equally many for three directions, as ground alone fits at any speed."""
     order = np.random.default_rng(0).permutation(cloud.size())
     points, normals = cloud.points()[order, :3], cloud.normals()[order, :3]
     ranges = np.linalg.norm(points, axis=1)

@@ -11,10 +11,13 @@ LEVELS = "good", "doubtful", "bad"
 
 @dataclass(frozen=True)
 class Verdict:
+    """The checks of a run, and their overall level."""
+
     checks: tuple[Check, ...]  # A fault comes before those that it may have caused.
 
     @property
     def level(self) -> str:
+        """The worst level of any check: good, doubtful or bad."""
         return max((check.level for check in self.checks), key=LEVELS.index, default="good")
 
     @property
@@ -46,7 +49,7 @@ class Verdict:
 
 
 def judge(run: Mapping[str, Any], more: Iterable[Check] = ()) -> Verdict:
-    """Judges a run from its `Ledger.as_dict()`, at any time. `more` are checks of the finished map."""
+    """Judges a run from its `RunStats.as_dict()`, at any time. `more` are checks of the finished map."""
     faults = (Check(cause.capitalize(), "bad", text, cause=cause) for cause, text in run.get("faults", {}).items())
     measures = (Check(**check) for check in run.get("measures", ()))
     return Verdict((*faults, *measures, *_losses(run), *more))
@@ -59,7 +62,7 @@ def graded(name: str, value: float, limits: tuple[float, float], finding: str, a
 
 
 def _losses(run: Mapping[str, Any]) -> Iterator[Check]:
-    """How much of the input was dropped. A map that was saved from Python has no counts."""
+    """Checks how much of the input was dropped. A map that was saved from Python has no counts."""
     for kind, doubtful in (("scan", 0.8), ("image", 0.5)):  # Neighbours overlap, so a few losses do not show in a map.
         reasons = {why: count for why, count in run.get("dropped", {}).items() if why.startswith(f"{kind}:")}
         unplaced = reasons.pop("scan: not localised", 0)  # The node waited for a pose in a loaded map.

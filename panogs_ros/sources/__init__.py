@@ -1,4 +1,4 @@
-"""Recordings as sequences of frames: one module for each kind."""
+"""Reads recordings as sequences of frames. There is one module for each kind."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ def open_source(*paths: str | Path, config: Config | None = None) -> Source:
 
 
 def doubt_units(source: Source, config: Config) -> str:
-    """Why the ranges of a recording cannot be metres, or "" if they can."""
+    """Says why the ranges of a recording cannot be in metres, or returns "" if they can."""
     check = UnitCheck(config, source.stats)
     for frame in source.samples():
         check.add(frame)
@@ -34,7 +34,7 @@ def doubt_units(source: Source, config: Config) -> str:
 
 
 def find_source(paths: Sequence[Path], settings: InputSettings) -> Source:
-    """The quick part of opening."""
+    """Opens a recording like `open_source`, but leaves out the slow checks of units, clocks and extrinsics."""
     if not paths:
         raise InputError("No input is given. Name a bag or a data set's folder.")
     dataset = open_dataset(paths, settings)

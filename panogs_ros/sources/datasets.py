@@ -18,7 +18,7 @@ KINDS: tuple[tuple[Callable[[Path], bool], Callable[[Path, InputSettings], Sourc
 
 
 def open_dataset(paths: Sequence[Path], settings: InputSettings) -> Source | None:
-    """None for anything else, such as ordinary bags."""
+    """Opens a known data set. Returns None for anything else, such as ordinary bags."""
     if uscilab3d.recognises_bags(paths):
         return uscilab3d.open_bags(paths, settings)
     return next((kind(paths[0], settings) for known, kind in KINDS if len(paths) == 1 and known(paths[0])), None)

@@ -1,4 +1,4 @@
-"""What the data sets that come as folders of files have in common."""
+"""The base class and helpers of the data sets that come as folders of files."""
 
 import errno
 from abc import abstractmethod
@@ -33,7 +33,7 @@ class BadFrameError(Exception):
 
 
 class FolderSource(Source):
-    """Numbered frames of one camera and one range sensor, each of which can be read alone."""
+    """A data set of numbered frames from one camera and one range sensor. Each frame can be read alone."""
 
     def __init__(self, kind: str, path: Path, settings: InputSettings, numbers: Iterable[int]) -> None:
         self.path, self.settings, self.stats = path, settings, RunStats({"input": f"{path} ({kind})"})
@@ -45,11 +45,11 @@ class FolderSource(Source):
 
     @abstractmethod
     def read(self, number: int) -> Frame:
-        """Raises BadFrameError."""
+        """Reads one frame. Raises BadFrameError if it cannot be used."""
 
     @abstractmethod
     def stamps(self, number: int) -> tuple[int, int]:
-        """Of a frame's scan and of its picture."""
+        """Returns the stamps of a frame's scan and of its image."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -87,7 +87,7 @@ class FolderSource(Source):
         return replace(frame, points=frame.points if scale == 1 else frame.points * scale, anchored=own_poses)
 
     def use_camera(self, lens: Lens, camera_from_sensor: np.ndarray) -> None:
-        """The data set's calibration, over which the files of input.calibration win."""
+        """Sets the data set's own calibration. The files of input.calibration override it."""
         self.lens, self.camera_from_sensor = lens, camera_from_sensor
         name, width, height = lens.camera.name, lens.camera.width, lens.camera.height
         self.stats.chosen["cameras"] = name
@@ -97,7 +97,7 @@ class FolderSource(Source):
                 self.camera_from_sensor = given.camera_from_lidar
 
     def use_poses(self, own: Path | None, read: Callable[[Path], Poses]) -> None:
-        """The data set's `own` poses, unless input.poses says otherwise. `read` gives world_from_sensor."""
+        """Loads the data set's `own` poses, or those that input.poses names. `read` must give world_from_sensor."""
         choice = self.settings.poses
         path = {"auto": own, "none": None}.get(choice.lower(), Path(choice).expanduser())
         if path is None:
@@ -108,7 +108,7 @@ class FolderSource(Source):
         self._poses = poses.track() if isinstance(poses, Trajectory) else poses
 
     def trajectory(self) -> Trajectory | None:
-        """The given poses of the frames that have one, with no frame read."""
+        """Returns the given poses of the frames that have one, without reading any frame."""
         poses = {}
         for number in self.numbers if self._poses is not None else ():
             with suppress(BadFrameError):
@@ -116,7 +116,7 @@ class FolderSource(Source):
         return Trajectory(np.array(list(poses)), np.array(list(poses.values()))) if poses else None
 
     def pose(self, number: int, stamp: int) -> np.ndarray | None:
-        """None where the recording has no poses."""
+        """Returns a frame's pose, or None if the recording has no poses. Raises BadFrameError if only it has none."""
         if self._poses is None:
             return None
         pose = self._poses.at(stamp) if isinstance(self._poses, PoseBuffer) else self._poses.get(number)
@@ -125,7 +125,7 @@ class FolderSource(Source):
         return pose
 
     def images(self, file: Path | bytes | None, stamp: int) -> tuple[Image, ...]:
-        """A frame's one picture, or none where it is missing."""
+        """Returns a frame's one image, or none if its file is missing."""
         if file is None:
             self.stats.drop("image: missing")
             return ()
@@ -134,7 +134,7 @@ class FolderSource(Source):
 
 
 def read_pose_file(path: Path, body_from_sensor: np.ndarray | None = None) -> Poses:
-    """world_from_sensor, from a TUM or KITTI file of world_from_body."""
+    """Reads a TUM or KITTI file of world_from_body, and returns world_from_sensor."""
     poses, mount = read_poses(path), np.eye(4) if body_from_sensor is None else body_from_sensor
     if isinstance(poses, Trajectory):
         return Trajectory(poses.stamps, poses.poses @ mount)
@@ -148,6 +148,7 @@ def numbered(folder: Path, *suffixes: str, prefix: str = "") -> dict[int, Path]:
 
 
 def first_file(folder: Path, *names: str) -> Path | None:
+    """Returns the first of the named files that exists in a folder, or None."""
     return next((folder / name for name in names if (folder / name).exists()), None)
 
 
@@ -164,11 +165,12 @@ def image_size(files: Iterable[Path], folder: Path) -> tuple[int, int]:
 
 
 def ideal_lens(name: str, size: tuple[int, int], matrix: np.ndarray, origin: Path) -> Lens:
-    """From the upper left [3, 3] of `matrix`."""
+    """Returns a lens with no distortion, whose camera matrix is the upper left [3, 3] of `matrix`."""
     return make_lens(size, matrix[:3, :3], "", (), str(origin)).fitted(name, *size)
 
 
 def read_color(file: Path | bytes, lens: Lens) -> np.ndarray:
+    """Reads and undistorts an image file as [H, W, 3] uint8 RGB. Raises UnreadableImageError."""
     try:
         with PIL.Image.open(BytesIO(file) if isinstance(file, bytes) else file) as image:
             if image.size != (lens.camera.width, lens.camera.height):
@@ -180,6 +182,6 @@ def read_color(file: Path | bytes, lens: Lens) -> np.ndarray:
 
 
 def raise_if_disk_failed(error: Exception) -> None:
-    """One missing or damaged file costs one frame. A disk or a network share that fails must stop the run."""
+    """Raises the error again if a disk or network share failed. A missing or damaged file costs only one frame."""
     if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT, errno.EISDIR, errno.EACCES):
         raise error

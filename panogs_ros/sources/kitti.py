@@ -22,7 +22,11 @@ FOLDERS = ("velodyne", "image_2", "velodyne_points", "image_02")
 
 
 def recognises(path: Path) -> bool:
-    """Half a download counts, so that the other half is named. A plain folder may share one name with KITTI."""
+    """Whether a folder is KITTI's.
+
+    One that lacks the scans or the images counts too, so that the error can name them. A plain folder that only shares
+    a name with KITTI does not.
+    """
     if not any((path / name).is_dir() for name in FOLDERS):
         return False
     if all(any(path.glob(pattern)) for pattern in ("velodyne/*.bin", "image_2")):
@@ -34,7 +38,10 @@ def recognises(path: Path) -> bool:
 
 
 class Kitti(FolderSource):
-    """A raw drive's OXTS poses are not used: on drive 0005 they leave walls five times as thick as odometry does."""
+    """A KITTI sequence or drive.
+
+    A raw drive's OXTS poses are not used: on drive 0005 they leave walls five times as thick as odometry does.
+    """
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
         self.raw = (path / "velodyne_points").is_dir() or (path / "image_02").is_dir()
@@ -67,7 +74,7 @@ class Kitti(FolderSource):
                 self._calibrate(self._calibrations[number], image_size([self.pictures[number]], self.path))
             except InputError as error:
                 raise BadFrameError("unreadable image or calibration") from error
-        # Odometry scans come deskewed. A raw one turns clockwise, and faces forward at its stamp.
+        # Odometry scans come deskewed. A raw scan turns clockwise, and faces forward at its stamp.
         times = np.arctan2(scan[:, 1], scan[:, 0]) * np.float32(-PERIOD / 1e9 / (2 * np.pi)) if self.raw else None
         images = self.images(self.pictures.get(number), image_stamp)
         return Frame(stamp, file.stem, scan[:, :3].copy(), images, pose, times, scan[:, 3].copy())
@@ -107,7 +114,7 @@ class Kitti(FolderSource):
 
 
 def _lidar_poses(camera_from_lidar: np.ndarray, file: Path) -> folder.Poses:
-    """A file in KITTI's form holds camera 0's poses, and one in TUM's the LiDAR's."""
+    """Reads the LiDAR's poses. A file in KITTI's form holds camera 0's poses, and one in TUM's form the LiDAR's."""
     if file.is_dir():
         return {number: _delft_pose(each) @ camera_from_lidar for number, each in numbered(file, ".json").items()}
     if isinstance(poses := folder.read_pose_file(file), Trajectory):

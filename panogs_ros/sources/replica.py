@@ -13,7 +13,7 @@ from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 
 
 class _Optics(BaseModel):
-    """The defaults are those of the published renderings."""
+    """The camera in cam_params.json. The defaults are those of the published renderings."""
 
     w: PositiveInt = 1200
     h: PositiveInt = 680
@@ -29,10 +29,13 @@ class _Parameters(BaseModel):
 
 
 def recognises(path: Path) -> bool:
+    """Whether a folder is a Replica scene."""
     return any(path.glob("results/depth*.png"))
 
 
 class Replica(RgbdSource):
+    """A Replica scene."""
+
     def __init__(self, path: Path, settings: InputSettings) -> None:
         self.colors = numbered(path / "results", ".jpg", ".png", prefix="frame")
         self.depths = numbered(path / "results", ".png", prefix="depth")

@@ -1,4 +1,4 @@
-"""What the RGB-D data sets have in common. Their poses are the camera's, with z forward."""
+"""The base class of the RGB-D data sets. Their poses are the camera's, with z forward."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,16 +15,18 @@ from panogs_ros.ingest.lens import Lens
 from panogs_ros.sources.folder import BadFrameError, FolderSource, Poses, raise_if_disk_failed, read_pose_file
 
 PERIOD = 33_333_333  # nanoseconds between frame numbers, where a data set has no times
-_GLANCED, _SURVEYED = 3, 12  # frames: to confirm that the poses have z up, and else to find where up is
+_GLANCED, _SURVEYED = 3, 12  # frames that confirm that the poses have z up, and frames that find up otherwise
 
 
 class RgbdSource(FolderSource):
+    """A data set of depth and colour images. Subclasses list the files, and set the cameras and poses."""
+
     depths: dict[int, Path]
     colors: dict[int, Path]
-    units: float = 1000  # of depth, to the metre
+    units: float = 1000  # depth values in one metre
 
     def use_cameras(self, color: Lens, depth: Lens | None = None) -> None:
-        """Without a lens of their own, the depths are registered to the colours, at any size."""
+        """Sets the lenses. Without a `depth` lens, the depths are registered to the colour image, at any size."""
         self.use_camera(color, OPTICAL_FROM_SENSOR)
         self._depth_lens = depth or self.lens
 
@@ -49,7 +51,7 @@ class RgbdSource(FolderSource):
 
     @cached_property
     def _up(self) -> np.ndarray | None:
-        """Up in the frame of the poses, or None if a few frames all show that it is their z. One view can mislead."""
+        """The up direction in the poses' frame, or None if it is their z. It takes a few frames, as one can mislead."""
         from panogs_ros.odometry.levelling import is_level, survey  # `panogs inspect` starts faster without it.
 
         if all(is_level(frame) is not False for frame in self._spread(_GLANCED)):
@@ -58,7 +60,7 @@ class RgbdSource(FolderSource):
 
     @cached_property
     def _first_up(self) -> np.ndarray | None:
-        """Up in the first frame of a recording with no poses. The later frames show how the camera is held."""
+        """The up direction in the first frame of a recording with no poses, estimated from several frames."""
         from panogs_ros.odometry.levelling import survey_start
 
         return survey_start(list(self._spread(_SURVEYED)))
@@ -86,4 +88,5 @@ class RgbdSource(FolderSource):
 
 
 def read_camera_poses(path: Path) -> Poses:
+    """Reads a file of an optical frame's poses, and returns those of the sensor's frame, which has x forward."""
     return read_pose_file(path, OPTICAL_FROM_SENSOR)

@@ -14,11 +14,14 @@ from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 
 
 def recognises(path: Path) -> bool:
+    """Whether a folder is an exported ScanNet scene."""
     exported = (path / "color").is_dir() and (path / "depth").is_dir()
     return exported or bool(numbered(path, ".jpg").keys() & numbered(path, ".png").keys())
 
 
 class ScanNet(RgbdSource):
+    """A ScanNet scene that was exported to files."""
+
     def __init__(self, path: Path, settings: InputSettings) -> None:
         exported = (path / "color").is_dir()
         color, depth, pose = (path / name if exported else path for name in ("color", "depth", "pose"))

@@ -23,10 +23,13 @@ PNG, JPEG, ZLIB = 1, 2, 1
 
 
 def recognises(path: Path) -> bool:
+    """Whether a path is a .sens file, or a folder with exactly one."""
     return path.suffix.lower() == ".sens" or len(list(path.glob("*.sens"))) == 1
 
 
 class Sens(RgbdSource):
+    """A ScanNet scene in its .sens file."""
+
     def __init__(self, path: Path, settings: InputSettings) -> None:
         path = next(path.glob("*.sens")) if path.is_dir() else path
         if not path.is_file():

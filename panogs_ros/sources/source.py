@@ -1,4 +1,4 @@
-"""What every input has in common."""
+"""The interface of every recording that can be mapped."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from panogs_ros.core.run_stats import RunStats
 
 
 class Source(ABC):
-    """A recording. Opening one checks it; each iteration starts from its first frame, with fresh counts."""
+    """A recording, as an iterable of frames. Each iteration starts at the first frame, with fresh counts."""
 
     stats: RunStats
 
@@ -17,7 +17,10 @@ class Source(ABC):
         """The number of scans expected, for progress bars. Bad ones are skipped, so fewer may come."""
 
     def samples(self) -> list[Frame]:
-        """A few frames from all over the recording, for quick checks. It may be none, and nothing is counted."""
+        """Returns a few frames from across the recording, or none, for quick checks.
+
+        They are not counted in `stats`.
+        """
         return []
 
     @abstractmethod

@@ -13,7 +13,7 @@ from panogs_ros.ingest.pose_files import nanoseconds, read_rows
 from panogs_ros.sources.folder import first_file, image_size
 from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 
-MAX_APART = 50_000_000  # nanoseconds between a depth image and its colours
+MAX_APART = 50_000_000  # nanoseconds between a depth image and its colour image, at most
 DEFAULT = Lens(Camera("rgb", 640, 480, 525.0, 525.0, 319.5, 239.5))
 FREIBURG = {
     "1": Lens(
@@ -27,10 +27,13 @@ FREIBURG = {
 
 
 def recognises(path: Path) -> bool:
+    """Whether a folder is a TUM RGB-D sequence."""
     return (path / "rgb.txt").exists() or (path / "depth.txt").exists()
 
 
 class Tum(RgbdSource):
+    """A TUM RGB-D sequence. The folder's name says which of the three Kinects recorded it."""
+
     units = 5000
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
@@ -52,7 +55,7 @@ class Tum(RgbdSource):
 
 
 def _listing(file: Path) -> tuple[np.ndarray, list[Path]]:
-    """Stamps and files, in order of time."""
+    """Reads rgb.txt or depth.txt, and returns its stamps and files in order of time."""
     try:
         stamps, files = zip(
             *sorted((nanoseconds(time), file.parent / name) for time, name in read_rows(file)), strict=True

@@ -20,7 +20,9 @@ from panogs_ros.ingest.pose_files import read_rows
 from panogs_ros.sources.bag.source import BagSource
 
 SESSIONS, EXTRINSICS = "All_sessions.txt", "extrinsics_T_cam_velo.json"
-FAR = 0.3, np.radians(20)  # from the median; the published matrices scatter by up to 21 cm and 15 degrees
+# Metres and radians from the median extrinsic, beyond which a run's own is not used. The published ones scatter by up
+# to 21 cm and 15 degrees.
+FAR = 0.3, np.radians(20)
 
 # The authors' figures (CC BY 4.0): fx, fy, cx, cy, k1, k2.
 _INTRINSICS = {
@@ -47,11 +49,12 @@ class _Extrinsics(RootModel[dict[str, dict[str, dict[str, Matrix]]]]):
 
 
 def recognises(path: Path) -> bool:
-    """The data set's folder, its list of runs, or ROOT/DATE or ROOT/DATE/N."""
+    """Whether a path is the data set's folder, its list of runs, ROOT/DATE or ROOT/DATE/N."""
     return _split(path) is not None
 
 
 def recognises_bags(paths: Sequence[Path]) -> bool:
+    """Whether all paths are bags in the data set's layout, DATE/camN/test_NAME."""
     return all(re.search(r"/\d{4}_\d\d_\d\d/cam[1-5]/test_[^/]+$", path.absolute().as_posix()) for path in paths)
 
 
@@ -66,6 +69,7 @@ def list_runs(root: Path) -> dict[str, list[Path]]:
 
 
 def open_run(path: Path, settings: InputSettings) -> BagSource:
+    """Opens the one run that a path names or holds."""
     root, wanted = _split(path) or (path, "")
     runs = list_runs(root)
     named = [name for name in runs if not wanted or f"{name}/".startswith(f"{wanted}/")]
@@ -84,6 +88,7 @@ def open_run(path: Path, settings: InputSettings) -> BagSource:
 
 
 def open_bags(paths: Sequence[Path], settings: InputSettings) -> BagSource:
+    """Opens the bags of one run, with the published lenses and extrinsics."""
     bags = sorted(path.absolute() for path in paths)  # The scans are cam1's, where every bag has some.
     root, cameras = bags[0].parents[2], sorted({bag.parent.name for bag in bags})
     runs = list_runs(root) if (root / SESSIONS).exists() else {}
@@ -98,7 +103,7 @@ def open_bags(paths: Sequence[Path], settings: InputSettings) -> BagSource:
 
 
 def run_extrinsics(file: Path, run: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """Each camera's camera_from_lidar, and for those that take the median, why."""
+    """Returns each camera's camera_from_lidar for a run, and a reason for each camera that gets the median instead."""
     try:
         dates = validate(_Extrinsics, json.loads(file.read_bytes()), str(file)).root if file.exists() else {}
     except ValueError as error:

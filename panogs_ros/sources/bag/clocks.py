@@ -1,4 +1,4 @@
-"""Tells whether a camera shares the range sensor's clock, and has the offset found where it may not."""
+"""Finds each camera's clock offset from the range sensor: from the stamps, and from motion if those leave doubt."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,10 +17,12 @@ APART = round(0.18 * SECOND)  # A LiDAR's own delay puts the images at both ends
 
 @dataclass(frozen=True)
 class Clock:
+    """One camera's clock offset, and how it was found."""
+
     offset: int  # nanoseconds by which the camera is ahead
-    basis: str
-    doubt: str = ""  # why motion should be asked
-    usable: bool = True  # whether the offset will do if motion does not tell
+    basis: str  # how the offset was found, for the user
+    doubt: str = ""  # why the offset should be checked against the motion; empty if it need not be
+    usable: bool = True  # whether the offset may be used if the motion does not show one
 
     def __str__(self) -> str:
         return f"{self.offset / SECOND:+.3f} s ({self.basis})"
@@ -31,14 +33,14 @@ GIVEN = "given"
 
 
 def guess_clocks(survey: Survey) -> dict[str, Clock]:
-    """From the stamps at the recording's two ends."""
+    """Estimates each camera's clock offset quickly, from the stamps at the recording's two ends."""
     given = given_offsets(survey.settings, survey.topics)
     cameras = [camera for camera in survey.topics.cameras if camera in survey.ends]
     return {name: _given(survey, name, given[name]) if name in given else _guess(survey, name) for name in cameras}
 
 
 def _given(survey: Survey, camera: str, offset: int) -> Clock:
-    """A given offset is used. It is checked against motion if neither the stamps nor the record times bear it out."""
+    """Returns the clock that input.clock_offsets gives. It is doubted if neither stamps nor record times show it."""
     scans, images = survey.ends[survey.topics.scans], survey.ends[camera]
     signs = images.first - scans.first, images.last - scans.last, scans.lag - images.lag
     is_odd = _in_one_bag(survey, camera) and min(abs(offset - sign) for sign in signs) > LATENCY
@@ -71,7 +73,10 @@ def _guess(survey: Survey, camera: str) -> Clock:
 
 
 def settle_clocks(survey: Survey, doubt_all: bool = False) -> dict[str, Clock]:
-    """The clock of each usable camera. One that cannot be known becomes a fault of the survey."""
+    """Returns the clock of each usable camera. Doubted offsets are measured from the motion, which is slow.
+
+    A camera whose offset cannot be found is left out, and gets an entry in the survey's faults.
+    """
     clocks = {camera: clock for camera, clock in guess_clocks(survey).items() if camera in survey.images}
     doubted = {camera: clock for camera, clock in clocks.items() if clock.doubt or (doubt_all and clock == SHARED)}
     if not doubted:
@@ -83,7 +88,7 @@ def settle_clocks(survey: Survey, doubt_all: bool = False) -> dict[str, Clock]:
         try:
             offset = find_clock_offset(track, _images(survey, camera))
         except InputError as error:
-            if guess.basis == GIVEN:  # It stands, unless motion says otherwise.
+            if guess.basis == GIVEN:  # A given offset stays, unless the motion contradicts it.
                 continue
             if guess.usable:
                 doubt = f"{camera} may have its own clock: {guess.doubt}. " if guess.doubt else ""
@@ -108,7 +113,7 @@ def settle_clocks(survey: Survey, doubt_all: bool = False) -> dict[str, Clock]:
 
 
 def _images(survey: Survey, camera: str) -> Iterator[Image]:
-    """On the camera's own clock."""
+    """Yields a camera's images, stamped by its own clock."""
     for _, stamp, message in stamped(survey.recording.records([camera])):
         with suppress(UncalibratedError, UnreadableImageError):
             image = survey.probe.image(camera, survey.images[camera].stamp, message, survey.probe.sensor_frame)

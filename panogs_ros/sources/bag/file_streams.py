@@ -33,7 +33,10 @@ class FileStream:
 
 
 def find_series(folder: Path) -> dict[str, dict[Decimal, Path]]:
-    """Files that differ only in a number, from up to two folders down. Each series gets the name of a topic."""
+    """Groups the files whose names differ only in a number, up to two folders down.
+
+    Each series is named like a topic, and holds its files by their numbers.
+    """
     series: defaultdict[str, dict[Decimal, Path]] = defaultdict(dict)
     for file in sorted(file for depth in range(3) for file in folder.glob("[!.]*/" * depth + "[!.]*")):
         ending = file.suffix.lower()
@@ -41,12 +44,15 @@ def find_series(folder: Path) -> dict[str, dict[Decimal, Path]]:
             place = file.parent.relative_to(folder).parts or (folder.resolve().name,)
             words = [*place, (parts[1] + parts[3]).strip("_-. "), "points" if ending in SCAN_ENDINGS else "image"]
             series["/" + "/".join(filter(None, words))][Decimal(re.sub("[_-]", ".", parts[2]))] = file
-    # A lone file beside a series, such as overlay1.png, is no sensor.
+    # A single file beside a series, such as overlay1.png, is not a sensor.
     return {topic: files for topic, files in series.items() if len(files) > 1} or dict(series)
 
 
 def find_streams(folder: Path, rate: float) -> list[FileStream]:
-    """The times come from a file of times, else from names that are times, else from frame numbers and `rate`."""
+    """Finds a folder's series of files and their times.
+
+    The times come from a file of times, or else from names that are times, or else from frame numbers and `rate`.
+    """
     return [_timed(topic, dict(sorted(files.items())), folder, rate) for topic, files in find_series(folder).items()]
 
 

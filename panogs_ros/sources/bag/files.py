@@ -35,7 +35,7 @@ ENDINGS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd", ".bag", ".bag.active", ".
 
 @cache
 def typestore() -> Typestore:
-    """The types that we read are the same in every ROS release, so a bag needs no definitions of its own."""
+    """Returns the message types that we read. They are the same in every ROS release, so a bag need not define them."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     packet, scan = "builtin_interfaces/Time stamp\nuint8[1206] data", "std_msgs/Header header\nVelodynePacket[] packets"
     store.register(get_types_from_msg(packet, "velodyne_msgs/msg/VelodynePacket"))
@@ -45,6 +45,8 @@ def typestore() -> Typestore:
 
 @dataclass(frozen=True, eq=False)
 class Record:
+    """One message of a bag, still serialised."""
+
     topic: str
     msgtype: str
     received: int  # the recorder's time
@@ -52,7 +54,7 @@ class Record:
     ros1: bool
 
     def message(self) -> Any:
-        """In ROS 2's form, with its arrays not copied; None if it is corrupt."""
+        """Deserialises the message to ROS 2's form, without copying its arrays. Returns None if it is corrupt."""
         try:
             return typestore().deserialize_cdr(self._cdr(), self.msgtype)
         except DAMAGE as error:
@@ -67,6 +69,8 @@ class Record:
 
 
 class Bag:
+    """The files of one bag, read as one. Damaged files are read as far as they can be."""
+
     def __init__(self, path: Path, files: list[Path]) -> None:
         self.path = path
         self._scratch: TemporaryDirectory[str] | None = None
@@ -96,7 +100,7 @@ class Bag:
         ] + [f"{self.path} lacks {name}, which its metadata.yaml lists. The rest is used." for name in self._missing]
 
     def records(self, topics: Collection[str], start: int = 0) -> Iterator[Record]:
-        """In order of record time."""
+        """Yields the messages of some topics in order of record time, from `start` on."""
         topics, start = self.types.keys() & topics, max(start, 0)
         files = [file for file in self._files if file.span[1] >= start and not file.types.keys().isdisjoint(topics)]
         for topic, received, data in in_time_order((file.span[0], file.rows(topics, start)) for file in files):
@@ -127,7 +131,10 @@ class Bag:
         return KINDS[magic](file) if magic in KINDS else None
 
     def _metadata(self) -> tuple[list[str], Counter[str] | None]:
-        """The files that are missing, and the counts if they are current: SQLite reads a whole file to count."""
+        """Reads metadata.yaml, and returns the missing files and the message counts, or None if those are out of date.
+
+        The counts save time, because SQLite reads a whole file to count.
+        """
         folder = self.path if self.path.is_dir() else self.path.parent
         try:
             listed = read_yaml(folder / "metadata.yaml")["rosbag2_bagfile_information"]
@@ -144,6 +151,7 @@ class Bag:
 
 
 def open_bag(path: Path) -> Bag:
+    """Opens a bag's file or folder. Raises InputError if it is not one."""
     if path.name == "metadata.yaml":
         path = path.parent
     if not path.exists():

@@ -1,4 +1,4 @@
-"""MCAP files of either profile, through mcap's record readers. Its own seeking slows down with the file's size."""
+"""Reads MCAP files of ROS 1 or ROS 2, record by record. mcap's own seeking gets slower as the file grows."""
 
 import struct
 from collections import Counter
@@ -23,6 +23,8 @@ MOST_SHRUNK = 2**15  # zstd's best ratio: four bytes for a block of 128 KiB
 
 
 class McapFile(ChunkedFile):
+    """One .mcap file."""
+
     def __init__(self, path: Path) -> None:
         self._schemas: dict[int, str] = {}
         super().__init__(path)
@@ -96,7 +98,7 @@ class McapFile(ChunkedFile):
 
 
 def _plausible(chunk: records.Chunk) -> records.Chunk:
-    """zstandard allocates the size that a chunk states, so a damaged size would look like a lack of memory."""
+    """Returns the chunk if its stated size can be right. zstandard would allocate a damaged size, and fail."""
     if chunk.compression == "zstd":
         stated = frame_content_size(chunk.data)
         if stated not in (-1, chunk.uncompressed_size) or chunk.uncompressed_size > MOST_SHRUNK * len(chunk.data):

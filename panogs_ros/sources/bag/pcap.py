@@ -27,6 +27,8 @@ CDR, ALIGNMENT = b"\x00\x01\x00\x00", b"\x00\x00"
 
 
 class Packet(NamedTuple):
+    """One UDP packet of a Velodyne."""
+
     position: int  # in the file
     time: int
     sender: bytes  # the source's address, and the destination's port
@@ -34,6 +36,8 @@ class Packet(NamedTuple):
 
 
 class PacketScan(NamedTuple):
+    """Where the packets of one sweep start in the file, and how many they are."""
+
     time: int
     position: int
     sender: bytes
@@ -41,7 +45,7 @@ class PacketScan(NamedTuple):
 
 
 class PcapFile:
-    """A capture has no index, so opening one reads it through once. Each sensor in it is a topic."""
+    """One capture, in which each sensor is a topic. It has no index, so it is read through once on opening."""
 
     ros1 = False
 
@@ -57,9 +61,11 @@ class PcapFile:
         self.span = self._sweeps[0].time, self._sweeps[-1].time
 
     def arrivals(self) -> Iterator[tuple[str, int]]:
+        """Yields each sweep's topic and time."""
         return ((self._topics[sweep.sender], sweep.time) for sweep in self._sweeps)
 
     def rows(self, topics: Collection[str], start: int) -> Iterator[Row]:
+        """Yields each sweep of some topics as a serialised VelodyneScan, from the time `start` on."""
         with BoundedReader(self.path) as stream:
             for sweep in self._sweeps:
                 if sweep.time >= start and self._topics[sweep.sender] in topics:

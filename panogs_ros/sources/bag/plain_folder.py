@@ -39,7 +39,7 @@ class FileRecord(Record):
 
 
 class PlainFolder:
-    """Has what a `Bag` has. Each series of files is a topic."""
+    """A folder of files with the interface of a `Bag`. Each series of files is a topic."""
 
     damage: Sequence[str] = ()
 
@@ -51,11 +51,12 @@ class PlainFolder:
         self._bin_width = cache(lambda topic: _bin_width(self.streams[topic].files))
 
     def records(self, topics: Collection[str], start: int = 0) -> Iterator[Record]:
-        """In order of time."""
+        """Yields the files of some topics as messages in order of time, from `start` on."""
         streams = [self._records(stream, start) for topic, stream in self.streams.items() if topic in topics]
         return heapq.merge(*streams, key=lambda record: record.received)
 
     def arrivals(self) -> Iterator[tuple[str, int]]:
+        """Yields each file's topic and time."""
         return ((record.topic, record.received) for record in self.records(self.streams))
 
     def _records(self, stream: FileStream, start: int) -> Iterator[Record]:
@@ -79,7 +80,7 @@ def is_plain_recording(folder: Path) -> bool:
 
 
 def with_own_files(settings: InputSettings, folders: Sequence[Path]) -> InputSettings:
-    """The settings, with the calibration and the poses that lie in the folders where the settings name none."""
+    """Returns the settings with the folders' own calibration and pose files, where the settings name none."""
 
     def found(patterns: Sequence[str]) -> list[str]:
         return [str(file) for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))]
@@ -107,6 +108,6 @@ def _read_scan(file: Path, bin_width: int) -> dict[str, np.ndarray]:
 
 
 def _bin_width(files: Sequence[Path]) -> int:
-    """A .bin file has no header, so the numbers a point are told from what divides the size of nearly every file."""
+    """Infers how many numbers a point has in .bin files, which have no header, from what divides their sizes."""
     sizes = np.array([file.stat().st_size for file in files[:100]])
     return next((width for width in BIN_WIDTHS if np.mean(sizes % (4 * width) == 0) > 0.8), BIN_WIDTHS[0])

@@ -9,16 +9,18 @@ from panogs_ros.core.run_stats import RunStats
 from panogs_ros.sources.bag.files import Record
 from panogs_ros.sources.bag.survey import LATENCY, PATIENCE, SilentRunStats, Survey
 
-SAMPLE_SCANS = 25  # searched for one with every camera's image
+SAMPLE_SCANS = 25  # that are searched for one with an image of every camera
 
 
 @dataclass(frozen=True)
 class Playback:
+    """A recording with its chosen cameras and their clock offsets, ready to be read as frames."""
+
     survey: Survey
     offsets: Mapping[str, int]  # the cameras to play, and the nanoseconds by which each one's clock is ahead
 
     def records(self, start: int = 0) -> Iterator[Record]:
-        """All but /tf_static, in the order in which one robot would send them."""
+        """Yields all messages but /tf_static, in the order in which they would come if all sensors shared a clock."""
         topics, ends = self.survey.topics, self.survey.ends
         leads = {camera: ends[camera].lag + offset - ends[topics.scans].lag for camera, offset in self.offsets.items()}
         leads = {camera: lead for camera, lead in leads.items() if abs(lead) > LATENCY}
@@ -31,7 +33,7 @@ class Playback:
     def frames(
         self, stats: RunStats, stride: int = 1, start: int = 0, patience: float = PATIENCE, scans: float = inf
     ) -> Iterator[Frame]:
-        """Ends after so many `scans`, good or bad."""
+        """Yields the frames from the record time `start` on. It stops after `scans` scan messages, good or bad."""
         assembler = self.survey.assembler(stats, list(self.offsets), stride, patience)
         assembler.offsets = dict(self.offsets)
         for record in self.records(start):

@@ -16,7 +16,7 @@ Holder = Bag | PlainFolder
 
 
 class Recording:
-    """Plain folders count as bags. `rate` is their frame numbers a second, for files that have no times."""
+    """The bags and plain folders of one recording. `rate` is in frames a second, for files that have no times."""
 
     def __init__(self, paths: Sequence[Path], rate: float = 0) -> None:
         self.bags = [bag for path in {path.resolve(): path for path in paths}.values() for bag in _open(path, rate)]
@@ -31,7 +31,7 @@ class Recording:
         return self._holders.get(topic, [])
 
     def records(self, topics: Collection[str], start: int = 0, leads: Mapping[str, int] = {}) -> Iterator[Record]:
-        """In order of record time, less each topic's lead over the others."""
+        """Yields the messages of some topics in order of record time. A topic's lead is taken off its times first."""
         streams: defaultdict[tuple[Holder, int], list[str]] = defaultdict(list)
         for topic in topics:
             for bag in self.holders(topic):
@@ -40,7 +40,7 @@ class Recording:
         return heapq.merge(*cursors, key=lambda record: record.received - leads.get(record.topic, 0))
 
     def _choose_holders(self, topic: str) -> list[Holder]:
-        """Each recorder of a rig may hold its own copy of the scans; only the first one's is taken."""
+        """Chooses the bags from which to read a topic. If several recorders hold copies of it, the first is taken."""
         holders = [bag for bag in self.bags if topic in bag.types]
         if topic.endswith("/tf_static"):
             return holders
@@ -55,7 +55,7 @@ class Recording:
 
 
 def _open(path: Path, rate: float) -> list[Holder]:
-    """A folder may hold a pcap beside the camera's images."""
+    """Opens one input. A folder that holds a pcap beside a camera's images gives two."""
     if advice := advice_for_path(path):
         raise InputError(advice)
     files = [file for file in path.glob("*") if file.name.endswith(ENDINGS)]
@@ -69,6 +69,6 @@ def _cameras(bag: Holder) -> set[str]:
 
 
 def _overlap(first: Holder, second: Holder) -> float:
-    """As a share of the shorter."""
+    """The time that two bags have in common, as a share of the shorter one."""
     shorter = min(first.end - first.start, second.end - second.start)
     return (min(first.end, second.end) - max(first.start, second.start) + 1) / (shorter + 1)

@@ -1,4 +1,4 @@
-"""ROS 1's .bag files, through rosbags' record readers. Its `open` would read the index of every chunk."""
+"""Reads ROS 1 .bag files, record by record. rosbags' own `open` would read the index of every chunk."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from panogs_ros.sources.bag.storage import DAMAGE, Chunk, ChunkedFile, Entry
 
 
 class Ros1File(ChunkedFile):
+    """One ROS 1 .bag file."""
+
     ros1 = True
 
     def listed(self, stream: BinaryIO) -> tuple[list[Chunk], Counter[int]]:
@@ -31,7 +33,7 @@ class Ros1File(ChunkedFile):
     def walk(self, stream: BinaryIO) -> Iterator[tuple[int, int]]:
         _bag_header(stream)
         position = read_uint32(stream) + stream.tell()
-        while True:  # A file that needs walking has no proper end.
+        while True:  # A file without an index has no proper end, so an error ends this loop.
             stream.seek(position)
             kind, following = Header.read(stream).get_uint8("op"), read_uint32(stream) + stream.tell()
             if kind == RecordType.CHUNK:
@@ -53,7 +55,7 @@ class Ros1File(ChunkedFile):
         data = read_bytes(stream, packed.datasize)
         try:
             data = packed.decompressor(data)
-        except OSError as error:  # bz2's word for damaged data
+        except OSError as error:  # bz2 raises this for damaged data.
             raise ReaderError(str(error)) from error
         records, messages = BytesIO(data), []
         while (position := records.tell()) < len(data):

@@ -18,7 +18,10 @@ from panogs_ros.sources.source import Source
 
 
 class BagSource(Source):
-    """`calibrations` win over the bags, and the files in `settings` over both."""
+    """The frames of bags, pcaps and plain folders.
+
+    `calibrations` override the bags' own calibration, and the files of input.calibration override both.
+    """
 
     def __init__(
         self, paths: Sequence[Path], settings: InputSettings, calibrations: Sequence[CameraCalibration] = ()
@@ -36,7 +39,7 @@ class BagSource(Source):
         return dict(self.prepare().offsets)
 
     def prepare(self) -> Playback:
-        """The slow part of opening, which `inspect` leaves out: finds the clocks and checks the mounts, once."""
+        """Finds the clock offsets and checks the extrinsics, once. This is the slow part of opening."""
         if self._playback is None:
             self._refuse()
             clocks = settle_clocks(self.survey)

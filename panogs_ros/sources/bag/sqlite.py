@@ -1,4 +1,4 @@
-"""ROS 2's .db3 files."""
+"""Reads ROS 2 .db3 files, and salvages the rows of damaged ones."""
 
 import errno
 import re
@@ -14,10 +14,12 @@ from typing import Any
 from panogs_ros.errors import InputError
 from panogs_ros.sources.bag.storage import DAMAGE, END_OF_TIME, BoundedReader, Row, repair_advice, topic_name, type_name
 
-LONGEST_HOLE = 5000  # rows that may be lost in one place
+LONGEST_HOLE = 5000  # missing rows in a row, after which the salvage takes the file to have ended
 
 
 class SqliteFile:
+    """One .db3 file."""
+
     ros1 = False
 
     def __init__(self, path: Path) -> None:
@@ -49,6 +51,7 @@ class SqliteFile:
 
     @cached_property
     def counts(self) -> Counter[str]:
+        """The number of messages on each topic."""
         if not self.damaged:
             with self._watched():
                 listed = self._database.execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id").fetchall()
@@ -56,6 +59,7 @@ class SqliteFile:
         return Counter(topic for _, _, topic in self._salvaged)
 
     def arrivals(self) -> Iterator[tuple[str, int]]:
+        """Yields each message's topic and record time."""
         if self.damaged:
             yield from ((topic, received) for received, _, topic in self._salvaged)
             return
@@ -64,6 +68,7 @@ class SqliteFile:
                 yield self._topics[number], received
 
     def rows(self, topics: Collection[str], start: int) -> Iterator[Row]:
+        """Yields the messages of some topics in order of record time, from `start` on."""
         numbers = ", ".join(str(number) for number, topic in self._topics.items() if topic in topics)
         query = f"SELECT timestamp, id, topic_id, data FROM messages WHERE topic_id IN ({numbers}) AND timestamp >= ?"
         done = (start, 0)
@@ -79,7 +84,7 @@ class SqliteFile:
 
     @cached_property
     def _salvaged(self) -> list[tuple[int, int, str]]:
-        """Record time, row and topic. Rows are asked for one by one, since a query ends at the first broken page."""
+        """The record time, row and topic of each readable row. They are read singly, as a broken page ends a query."""
         found: list[tuple[int, int, str]] = []
         for row in count(1):
             if row > (found[-1][1] if found else 0) + LONGEST_HOLE:
@@ -95,6 +100,7 @@ class SqliteFile:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
+        """Marks the file as damaged if the `with` block meets a broken part, and goes on."""
         try:
             yield
         except DAMAGE as error:
@@ -102,7 +108,7 @@ class SqliteFile:
             self.damaged = True
 
     def _raise_if_unreadable(self, error: Exception) -> None:
-        """Raises OSError if the fault is the disk's. SQLite calls some read errors corruption, so the file is tried."""
+        """Raises OSError if the disk has failed. SQLite reports some read errors as corruption, so the file is read."""
         if re.search("disk I/O error|unable to open|is locked", str(error)):
             raise OSError(errno.EIO, str(error), str(self.path)) from error
         if not self.damaged:

@@ -1,4 +1,4 @@
-"""What the three kinds of bag file have in common."""
+"""The interface of a bag's file, and the reading of files that are made of chunks (ROS 1 and MCAP)."""
 
 import heapq
 import os
@@ -32,7 +32,7 @@ DAMAGE: tuple[type[Exception], ...] = (
 
 
 class BoundedReader(BufferedReader):
-    """Never reads or seeks past the file's end, so that a damaged length is not taken for a lack of memory."""
+    """A file that never reads or seeks past its end, so that a damaged length cannot exhaust the memory."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(FileIO(path))
@@ -52,12 +52,14 @@ class BoundedReader(BufferedReader):
 
 
 def raise_if_out_of_memory(error: BaseException) -> None:
-    """rosbags, zstandard and lz4 report a failed allocation as an error of their own, which is no damage."""
+    """Raises MemoryError if rosbags, zstandard or lz4 has reported a failed allocation as an error of its own."""
     if isinstance(error.__cause__, MemoryError) or re.search("Allocation error|allocation_failed", str(error)):
         raise MemoryError("There is not enough memory to read the bag.") from error
 
 
 class Storage(Protocol):
+    """One file of a bag, in any format."""
+
     path: Path
     ros1: bool
     types: dict[str, str]
@@ -68,13 +70,15 @@ class Storage(Protocol):
     def counts(self) -> Counter[str]: ...
 
     def rows(self, topics: Collection[str], start: int) -> Iterator[Row]:
-        """In order of record time, from `start` on."""
+        """Yields the messages of some topics in order of record time, from `start` on."""
 
     def arrivals(self) -> Iterator[tuple[str, int]]:
         """Each message's topic and record time, in about that order, from the index."""
 
 
 class Chunk(NamedTuple):
+    """Where a block of messages lies in its file, and which times and channels it holds."""
+
     start: int  # record times
     end: int
     channels: frozenset[int]
@@ -83,7 +87,7 @@ class Chunk(NamedTuple):
 
 
 class ChunkedFile(ABC):
-    """Reads a chunk and its index only when asked, so that opening is quick and a broken chunk is the only loss."""
+    """A file of chunks, each read only when needed. So opening is quick, and a broken chunk is the only loss."""
 
     ros1 = damaged = False
 
@@ -104,24 +108,27 @@ class ChunkedFile(ABC):
 
     @abstractmethod
     def listed(self, stream: BinaryIO) -> tuple[list[Chunk], Counter[int]]:
-        """The chunks and each channel's count, from the file's end. Raises one of DAMAGE where they are not there."""
+        """Reads the chunks and each channel's count from the index. Raises one of DAMAGE if there is no index."""
 
     @abstractmethod
     def walk(self, stream: BinaryIO) -> Iterator[tuple[int, int]]:
-        """Each chunk's position and size, from the file's front. Raises one of DAMAGE where it breaks off."""
+        """Yields each chunk's position and size without an index. Raises one of DAMAGE where the file breaks off."""
 
     @abstractmethod
-    def index(self, stream: BinaryIO, chunk: Chunk) -> list[Entry]: ...
+    def index(self, stream: BinaryIO, chunk: Chunk) -> list[Entry]:
+        """Reads the channel and record time of each message in a chunk, without unpacking it."""
 
     @abstractmethod
     def messages(self, stream: BinaryIO, chunk: Chunk) -> list[tuple[int, int, bytes]]:
-        """Channel, record time and data. Channels that the chunk defines are declared."""
+        """Reads the channel, record time and data of each message in a chunk, and declares any new channels."""
 
     def declare(self, channel: int, topic: str, kind: str) -> None:
+        """Registers a channel's topic and message type."""
         self.topics[channel] = topic_name(topic)
         self.types[topic_name(topic)] = type_name(kind)
 
     def rows(self, topics: Collection[str], start: int) -> Iterator[Row]:
+        """Yields the messages of some topics in order of record time, from `start` on."""
         wanted = {channel: topic for channel, topic in self.topics.items() if topic in topics}
 
         def read(chunk: Chunk) -> Iterator[Row]:
@@ -133,18 +140,21 @@ class ChunkedFile(ABC):
         return in_time_order((chunk.start, read(chunk)) for chunk in chunks)
 
     def arrivals(self) -> Iterator[tuple[str, int]]:
+        """Yields each message's topic and record time."""
         with BoundedReader(self.path) as stream:
             for chunk in self._chunks:
                 entries = self.entries(stream, chunk) or [message[:2] for message in _contents(self, chunk)]
                 yield from ((self.topics[channel], time) for channel, time in entries if channel in self.topics)
 
     def entries(self, stream: BinaryIO, chunk: Chunk) -> list[Entry]:
+        """Returns a chunk's index, or nothing if that is damaged."""
         try:
             return self.index(stream, chunk)
         except DAMAGE:
             return []
 
     def _found(self, stream: BinaryIO) -> tuple[list[Chunk], Counter[int]]:
+        """Rebuilds what `listed` gives, for a file that has no index."""
         chunks: list[Chunk] = []
         counts: Counter[int] = Counter()
         try:
@@ -163,7 +173,7 @@ class ChunkedFile(ABC):
 
 @lru_cache(maxsize=16)  # A survey reads the first chunks many times.
 def _contents(file: ChunkedFile, chunk: Chunk) -> list[tuple[int, int, bytes]]:
-    """The messages of a broken chunk come empty, so that they are counted and the later scans keep their numbers."""
+    """Reads a chunk's messages. Those of a broken chunk are empty, so that later scans keep their numbers."""
     with BoundedReader(file.path) as stream:
         try:
             messages = file.messages(stream, chunk)
@@ -195,15 +205,18 @@ def in_time_order(parts: Iterable[tuple[int, Iterator[Row]]]) -> Iterator[Row]:
 
 
 def topic_name(name: str) -> str:
+    """Normalises a topic's name to have one leading slash."""
     return "/" + name.strip("/")
 
 
 def type_name(name: str) -> str:
+    """Converts a ROS 1 or ROS 2 type name to the form `package/msg/Type`."""
     package, *_, kind = name.split("/") if "/" in name else ("", name)
     return "tf2_msgs/msg/TFMessage" if kind == "tfMessage" else f"{package}/msg/{kind}"
 
 
 def repair_advice(path: Path) -> str:
+    """Returns a sentence with the command that repairs a damaged file."""
     name = shlex.quote(str(path))
     commands = {".db3": f"sqlite3 {name} .recover | sqlite3 mended.db3", ".mcap": f"mcap recover {name} -o mended.mcap"}
     if path.suffix in (".zstd", ".pcap", ".pcapng"):

@@ -1,4 +1,4 @@
-"""What can be learnt of a recording from its two ends, in a time that does not grow with it."""
+"""Checks a recording before it is mapped, from its first and last messages, so a long one takes no longer."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,13 +29,13 @@ from panogs_ros.sources.bag.files import Record
 from panogs_ros.sources.bag.recording import Recording
 
 TRIES = 20  # messages read in search of a good one
-LATENCY = SECOND // 2  # the most that drivers and transport put between two sensors of one clock
-PATIENCE = 2.0  # seconds; a file can wait longer than a robot
-OTHER_RATE = 1.15  # times as long; the nearest usual rates are 25 and 30 Hz, or 10 and 12 Hz
+LATENCY = SECOND // 2  # the longest delay that drivers and transport put between two sensors of one clock
+PATIENCE = 2.0  # seconds that a scan waits for its images; unlike a live robot, a file loses nothing by it
+OTHER_RATE = 1.15  # the least ratio of two different rates; the nearest usual ones are 25 and 30 Hz, or 10 and 12 Hz
 
 
 class SilentRunStats(RunStats):
-    """For trial passes, whose notices the real one will repeat."""
+    """Statistics that give no notices or faults. They are for trial passes, which the real pass repeats."""
 
     def notice(self, text: str) -> None:
         pass
@@ -51,11 +51,14 @@ class Ends:
     message: Any  # the first
     first: int
     last: int
-    lag: int  # record time less stamp
+    lag: int  # nanoseconds from a message's stamp to its record time
 
 
 class Survey:
-    """Raises only where there are no scans to speak of. Other faults are kept by topic, for `inspect` to list."""
+    """A recording's chosen topics, calibration and poses, and what is wrong with them.
+
+    It raises InputError only if there are no readable scans. Other faults are kept by topic, for `inspect` to list.
+    """
 
     def __init__(
         self, recording: Recording, settings: InputSettings, calibrations: Sequence[CameraCalibration] = ()
@@ -80,12 +83,13 @@ class Survey:
         self._check_assumed_times()
 
     def obstacles(self) -> list[str]:
-        """The faults that forbid mapping. A rig can do without a camera that is uncalibrated and was not asked for."""
+        """Returns the faults that prevent mapping. One camera's fault does not, unless it was named or is the last."""
         cameras = set(self.topics.cameras)
         spare = set() if self.settings.cameras or cameras <= self.faults.keys() else cameras
         return [fault for topic, fault in self.faults.items() if topic not in spare]
 
     def check_mounts(self, samples: Sequence[Frame]) -> None:
+        """Checks the cameras' extrinsics on a few frames. A certain mistake is a fault, and a likely one a notice."""
         for finding in check_mounts(samples):
             if finding.certain:
                 self.faults[f"mount of {finding.camera}"] = finding.message
@@ -93,6 +97,7 @@ class Survey:
                 self.stats.notice(finding.message)
 
     def report_damage(self) -> None:
+        """Gives a notice for each damaged or missing file that has been found so far."""
         for bag in self.recording.bags:
             for damage in bag.damage:
                 self.stats.notice(damage)
@@ -100,7 +105,7 @@ class Survey:
     def assembler(
         self, stats: RunStats, cameras: Sequence[str] = (), stride: int = 1, patience: float = PATIENCE
     ) -> Assembler:
-        """One that already knows the calibration, however late in the bag it came."""
+        """Returns a new assembler that already knows the calibration, however late in the bag that comes."""
         settings = self.settings.model_copy(update={"stride": stride})
         frame = frame_of(self.ends[self.topics.scans].message)
         assembler = Assembler(self.topics, settings, stats, patience, self._calibrations, cameras, frame)
@@ -113,7 +118,7 @@ class Survey:
 
     @cached_property
     def clouds_per_scan(self) -> int:
-        """More than one where several LiDARs share the topic, as they do at the recording's start."""
+        """How many clouds make one scan at the recording's start. It is over 1 if several LiDARs share the topic."""
         if self.topics.depth:
             return 1
         merger = ScanMerger(lambda why: None)
@@ -158,7 +163,10 @@ class Survey:
         return records
 
     def _probe_poses(self) -> Assembler:
-        """An assembler that has seen the first poses. Those that `auto` found are given up if they cannot be right."""
+        """Returns an assembler that has seen the first poses.
+
+        Poses that `auto` found are dropped if they are unusable.
+        """
         scans, probe = self.ends[self.topics.scans], self.assembler(self.stats)
         stamps = np.linspace(0, max(scans.last - scans.first - START_PATIENCE, 0), 3).astype(int) + scans.first
         self._feed(probe, scans.first)
@@ -213,7 +221,7 @@ class Survey:
             assembler.push(record.topic, record.message(), record.received)
 
     def _check_assumed_times(self) -> None:
-        """Numbered files are taken to come at one rate, which is wrong if the cameras then end apart from the scans."""
+        """Records a fault if files without times would last for different times at the assumed rate."""
         assumed = [topic for topic, stream in self.recording.streams.items() if stream.assumed and topic in self.ends]
         if assumed and not self.settings.rate:
             self.stats.chosen["times"] = f"assumed, {DEFAULT_RATE:g} frame numbers a second"
@@ -259,7 +267,7 @@ def stamped(records: Iterator[Record]) -> Iterator[tuple[Record, int, Any]]:
 
 
 def _believed(neighbours: list[tuple[Record, int, Any]], index: int) -> int:
-    """The stamp of one of a few messages, or what the others make of its record time if it is far from that."""
+    """Returns the stamp of one of a few messages. A stray stamp is replaced by an estimate from its record time."""
     record, stamp, _ = neighbours[index]
     expected = record.received - median_low(record.received - stamp for record, stamp, _ in neighbours)
     return stamp if abs(stamp - expected) < LATENCY else expected
