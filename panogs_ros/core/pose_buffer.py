@@ -32,6 +32,10 @@ class PoseBuffer:
         old = bisect_left(self.stamps, stamp - self._history)
         del self.stamps[:old], self.poses[:old]
 
+    def is_behind(self, stamp: int) -> bool:
+        """Whether the poses have not reached `stamp` yet, and are recent enough to be on the same clock."""
+        return bool(self.stamps) and 0 < stamp - self.stamps[-1] < HISTORY
+
     def at(self, stamp: int, overhang: int = OVERHANG) -> np.ndarray | None:
         """Returns the interpolated pose, or None in a long gap or more than `overhang` nanoseconds past either end."""
         if not self.stamps or not self.stamps[0] - overhang <= stamp <= self.stamps[-1] + overhang:

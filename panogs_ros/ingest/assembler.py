@@ -42,8 +42,9 @@ class _Waiting:
 class Assembler:
     """Takes messages in order of arrival, and returns a Frame for each scan.
 
-    A scan is released as soon as its images and poses have come. It stops waiting once a scan has come that is
-    `patience` seconds newer.
+    A scan is released as soon as its images and poses have come. It stops waiting for images once a scan has come that
+    is `patience` seconds newer. Without a pose it would be lost, so while the poses lag it waits for up to
+    MOST_WAITING later scans.
     """
 
     def __init__(
@@ -212,10 +213,11 @@ class Assembler:
         age = (self._cadence.last or 0) - scan.stamp
         if not self._started:  # The first scan decides whether there are poses, so it lets them come.
             calibrated = all(self._calibrated(topic, scan) for topic in self._images)
-            return age >= (self._patience * self.topics.may_have_poses if calibrated else START_PATIENCE) and (
-                age >= self._patience or self._settled(scan)
-            )
-        return age >= self._patience or self._settled(scan)
+            if age < (self._patience * self.topics.may_have_poses if calibrated else START_PATIENCE):
+                return False
+        if age < self._patience:
+            return self._settled(scan)
+        return not self.poses.is_behind(self._frame_of(scan), scan.stamp)
 
     def _settled(self, scan: _Waiting) -> bool:
         """Whether the scan's images and poses have all come, so that waiting longer gains nothing."""

@@ -110,9 +110,23 @@ class GivenPoses:
 
     def could_place(self, frame: str) -> bool:
         """Whether `choose` would find poses now. This changes nothing, and gives no notice."""
+        return self._trial(frame).world is not None
+
+    def is_behind(self, frame: str, stamp: int) -> bool:
+        """Whether the pose of a scan in `frame` is still on its way, because the poses so far are all older."""
+        poses = self if self.sensor else self._trial(frame)
+        if poses.world is None or poses._file is not None:
+            return False
+        if poses.origin == "TF":
+            return self._tree.is_behind(poses.world, poses.sensor, stamp)
+        return self._tracks[poses.origin].is_behind(stamp)
+
+    def _trial(self, frame: str) -> "GivenPoses":
+        """Returns a copy that has made its choice from the messages so far."""
         trial = copy(self)
         trial._notice = lambda _: None
-        return not trial.choose(frame) and trial.world is not None
+        trial.choose(frame)
+        return trial
 
     def at(self, stamp: int, number: int | None = None, overhang: int = OVERHANG) -> np.ndarray | None:
         """Returns world_from_sensor, or None if it is unknown. A KITTI file has no times, so it needs the `number`."""

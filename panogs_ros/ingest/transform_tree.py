@@ -49,8 +49,20 @@ class TransformTree:
 
     def moves(self, first: str, second: str) -> bool:
         """Whether a transform between two connected frames comes from /tf rather than /tf_static."""
+        return bool(self._buffers(first, second))
+
+    def is_behind(self, first: str, second: str, stamp: int) -> bool:
+        """Whether a transform between two connected frames is still to come for `stamp`.
+
+        One that has never changed may be a fixed one with any stamp, so it counts only if none is up to date.
+        """
+        buffers = self._buffers(first, second)
+        behind = [buffer for buffer in buffers if buffer.is_behind(stamp)]
+        return 0 < len(behind) == len(buffers) or not all(buffer.constant for buffer in behind)
+
+    def _buffers(self, first: str, second: str) -> list[PoseBuffer]:
         children = set(self.ancestry(first)) ^ set(self.ancestry(second))
-        return any(isinstance(self._edges.get(child), PoseBuffer) for child in children)
+        return [edge for child in children if isinstance(edge := self._edges.get(child), PoseBuffer)]
 
     def lookup(self, target: str, source: str, stamp: int, overhang: int = OVERHANG) -> np.ndarray | None:
         """Returns target_from_source, or None if the frames are not connected at that time."""
