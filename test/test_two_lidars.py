@@ -144,3 +144,10 @@ def test_live_scans_leave_whole_as_soon_as_their_second_cloud_is_in():
     left = [(one.time, frame) for one in sent for frame in assembler.push(one.topic, one.message, stamp(one.time))]
     assert_same_map(in_landmark_order([frame for _, frame in left]), since=1, tolerance=4e-3)
     assert [time for time, _ in left[4:]] == pytest.approx(np.arange(4, SCANS) / 10 + 0.03, abs=1e-4)
+
+
+def test_each_ray_starts_at_its_own_lidar(tmp_path):
+    frame = next(iter(opened(write_mcap(tmp_path / "two.mcap", two_lidars(0.02, "rear")))))
+    np.testing.assert_array_equal(frame.ray_origins[: len(FRONT)], 0)
+    np.testing.assert_allclose(frame.ray_origins[len(FRONT) :], [LIDAR_FROM_REAR[:3, 3]] * (400 - len(FRONT)), 1e-6)
+    assert next(iter(opened(write_mcap(tmp_path / "one.mcap", two_lidars(0.02))))).ray_origins is None

@@ -260,6 +260,7 @@ class Assembler:
             point_times=cloud.times,
             intensities=cloud.intensities,
             sensor="depth" if self.topics.depth else "lidar",
+            ray_origins=cloud.ray_origins,
         )
         return self.poses.annotate(frame, self._frame_from_sensor)
 
@@ -316,7 +317,7 @@ class Assembler:
         if (sensor_from_frame := self.tree.lookup(self.poses.sensor, frame, scan.stamp)) is None:
             self.lacking[topic] = f"TF does not link the scans' '{frame}' to the sensor's '{self.poses.sensor}'."
             raise CorruptMessageError("no transform")
-        return Cloud(transform(sensor_from_frame, cloud.points), cloud.times, cloud.intensities)
+        return replace(cloud, points=transform(sensor_from_frame, cloud.points), ray_origins=sensor_from_frame[:3, 3])
 
     def _take_image(self, topic: str, stamp: int) -> Image | None:
         if not (picture := self._images[topic].take(stamp, self._reach)):

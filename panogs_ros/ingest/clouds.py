@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Cloud:
     points: np.ndarray  # [N, 3] in input order, float64 only if sent so; NaN where there is no return
     times: np.ndarray | None = None  # [N] float32 seconds after the header's stamp
     intensities: np.ndarray | None = None  # [N] float32
+    ray_origins: np.ndarray | None = None  # [3] or [N, 3] where the rays start; None means at zero
 
 
 def cloud_columns(message: Any) -> dict[str, np.ndarray]:
@@ -92,7 +93,7 @@ def decode_cloud(message: Any) -> Cloud:
 def join_clouds(clouds: Sequence[Cloud], delays: Sequence[float]) -> Cloud:
     """Joins clouds that are in the same TF frame. `delays` are their stamps, in seconds after the joined cloud's."""
     if len(clouds) == 1:
-        return clouds[0]
+        return replace(clouds[0], ray_origins=None)  # Its frame may be the robot's base, where no ray starts.
 
     def joined(columns: list[np.ndarray | None], offsets: Sequence[float]) -> np.ndarray:
         parts = zip(columns, offsets, clouds, strict=True)
@@ -101,10 +102,12 @@ def join_clouds(clouds: Sequence[Cloud], delays: Sequence[float]) -> Cloud:
 
     times, intensities = [cloud.times for cloud in clouds], [cloud.intensities for cloud in clouds]
     timed = any(own is not None for own in times) or np.ptp(delays) > SIMULTANEOUS
+    starts = np.array([np.zeros(3) if cloud.ray_origins is None else cloud.ray_origins for cloud in clouds], np.float32)
     return Cloud(
         np.concatenate([cloud.points for cloud in clouds]),
         joined(times, delays) if timed else None,
         joined(intensities, [0] * len(clouds)) if any(own is not None for own in intensities) else None,
+        starts.repeat([len(cloud.points) for cloud in clouds], 0) if np.ptp(starts, axis=0).any() else None,
     )
 
 
