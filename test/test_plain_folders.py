@@ -21,6 +21,7 @@ from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibra
 from panogs_ros.ingest.lens import Lens
 from panogs_ros.ingest.pose_files import write_tum
 from panogs_ros.inspection import inspect
+from panogs_ros.sources.bag.file_streams import find_streams
 
 TIMES = np.arange(6) / 10
 RIG = [CameraCalibration("", Lens(CAMERA), CAMERA_FROM_LIDAR)]
@@ -174,3 +175,11 @@ def test_the_times_of_a_thinned_folder_are_its_own_or_said_to_be_assumed(tmp_pat
     (tmp_path / "times.txt").unlink()
     assert opened(tmp_path).stats.chosen["times"].startswith("assumed")
     assert [frame.stamp for frame in opened(tmp_path, rate=2)] == [0, 10**9, 2 * 10**9]
+
+
+@pytest.mark.parametrize("decimals", [1, 6, 9])
+def test_names_in_seconds_may_start_at_zero(decimals, tmp_path):
+    for time in TIMES:
+        write_scan(tmp_path / f"{time:.{decimals}f}.bin", seen(time))
+    (stream,) = find_streams(tmp_path, 0)
+    assert (stream.stamps, stream.assumed) == ([number * 10**8 for number in range(6)], False)

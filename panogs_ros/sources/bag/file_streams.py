@@ -72,7 +72,7 @@ def _timed(topic: str, series: dict[Decimal, Path], folder: Path, rate: float) -
         return FileStream(topic, files, stamps, assumed=False)
     # Times since 1970 lie between 1e9 and 2.1e9 seconds. Names give them in seconds, or in up to nine more digits.
     digits = next((more for more in (0, 3, 6, 9) if 1e9 <= numbers[0].scaleb(-more) < 2.1e9), None)
-    if digits is not None or "." in str(numbers[0]):
+    if digits is not None or not numbers[0].same_quantum(1):  # It has decimals.
         return FileStream(topic, files, [int(number.scaleb(9 - (digits or 0))) for number in numbers], assumed=False)
     if numbers[-1] > 10**8 or (len(files) > 1 and np.median(np.diff(np.array(numbers, float))) > LARGEST_STEP):
         raise InputError(
