@@ -21,22 +21,57 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pan
 os.environ.setdefault("NUMBA_CACHE_DIR", str(CACHE / f"kernels-{__version__}"))
 
 if TYPE_CHECKING:
-    from panogs_ros.config import Config, load_config
-    from panogs_ros.errors import InputError
-    from panogs_ros.mapper import Mapper
-    from panogs_ros.panoptic_map import PanopticMap
-    from panogs_ros.sources import open_source
+    from panogs_ros.config import Config as Config
+    from panogs_ros.config import load_config as load_config
+    from panogs_ros.core.camera import Camera as Camera
+    from panogs_ros.core.frame import Frame as Frame
+    from panogs_ros.core.frame import Image as Image
+    from panogs_ros.errors import InputError as InputError
+    from panogs_ros.map.results import Instance as Instance
+    from panogs_ros.map.results import LabelledCloud as LabelledCloud
+    from panogs_ros.mapper import Mapper as Mapper
+    from panogs_ros.models.encoder import PretrainedEncoder as PretrainedEncoder
+    from panogs_ros.models.loading import Models as Models
+    from panogs_ros.models.loading import load_models as load_models
+    from panogs_ros.models.protocols import ImageTextEncoder as ImageTextEncoder
+    from panogs_ros.models.protocols import MaskModel as MaskModel
+    from panogs_ros.models.sam import SamMasker as SamMasker
+    from panogs_ros.models.thresholds import Thresholds as Thresholds
+    from panogs_ros.odometry.source import OdometrySource as OdometrySource
+    from panogs_ros.odometry.source import PoseEstimate as PoseEstimate
+    from panogs_ros.panoptic_map import PanopticMap as PanopticMap
+    from panogs_ros.quality.verdict import Verdict as Verdict
+    from panogs_ros.query.answer import Answer as Answer
+    from panogs_ros.sources import open_source as open_source
+    from panogs_ros.viewer.report import judge_map as judge_map
 
-__all__ = ["Config", "InputError", "Mapper", "PanopticMap", "load_config", "open_source"]
-
-_HOMES = {
-    "Config": "config",
-    "InputError": "errors",
-    "Mapper": "mapper",
-    "PanopticMap": "panoptic_map",
-    "load_config": "config",
-    "open_source": "sources",
+# The public names, by the module that defines them.
+_PUBLIC = {
+    "config": ["Config", "load_config"],
+    "core.camera": ["Camera"],
+    "core.frame": ["Frame", "Image"],
+    "errors": ["InputError"],
+    "map.results": ["Instance", "LabelledCloud"],
+    "mapper": ["Mapper"],
+    "models.encoder": ["PretrainedEncoder"],
+    "models.loading": ["Models", "load_models"],
+    "models.protocols": ["ImageTextEncoder", "MaskModel"],
+    "models.sam": ["SamMasker"],
+    "models.thresholds": ["Thresholds"],
+    "odometry.source": ["OdometrySource", "PoseEstimate"],
+    "panoptic_map": ["PanopticMap"],
+    "quality.verdict": ["Verdict"],
+    "query.answer": ["Answer"],
+    "sources": ["open_source"],
+    "viewer.report": ["judge_map"],
 }
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __dir__() -> list[str]:
+    """Lists the public names before they are imported, so that an editor can complete them."""
+    return sorted({*globals(), *_HOMES})
 
 
 def __getattr__(name: str) -> Any:

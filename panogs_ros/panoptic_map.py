@@ -6,21 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from panogs_ros.core.checks import checked_transform
 from panogs_ros.core.run_stats import logger
 from panogs_ros.export.map_files import write_exports
-from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary, vocabulary_of_query
+from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
 from panogs_ros.language.word_kinds import complete
 from panogs_ros.map.keyframe_images import KeyframeImages
 from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.map.labelling import Labelling
-from panogs_ros.map.results import Instance
 from panogs_ros.models.checkpoint import same_model
 from panogs_ros.models.encoder import PretrainedEncoder
 from panogs_ros.models.protocols import ImageTextEncoder
+from panogs_ros.query.answer import Answer, Near, Options
+from panogs_ros.query.answering import Answerer
 from panogs_ros.query.by_image import EXAMPLE, ImageClassifier, read_example
-from panogs_ros.query.by_text import QueryClassifier
-from panogs_ros.query.place import Near, within
 from panogs_ros.store.blurring import blurred_images
+from panogs_ros.query.scene import Room
 from panogs_ros.store.output_folder import adding_derived, claim
 from panogs_ros.store.reading import read_map
 from panogs_ros.store.writing import MapWriter
@@ -64,37 +65,43 @@ class PanopticMap(LabelledMap):
         images = tuple(album.to_be_blurred() for album in self.contents.images)  # It may find more people.
         return PanopticMap(replace(self.contents, vocabulary=vocabulary, images=images), self.encoder)
 
-    def query(self, text: str, parts: bool = False, near: Near | None = None) -> list[Instance]:
-        """The objects that `text` describes better than anything everyday does, best first.
+    def query(
+        self,
+        text: str,
+        parts: bool = False,
+        near: Near | None = None,
+        min_score: float | None = None,
+        pose: np.ndarray | None = None,
+    ) -> Answer:
+        """Answers a name or a sentence, such as "the chair next to the desk", with a list of instances, best first.
 
         With `parts`, it looks for pieces of objects, such as a wheel, and for small things that lie on others.
-        A flat thing, such as a drain, is looked for among the parts if no whole object matches.
-        `near` is a point and a radius, within which their centres must lie.
+        `near` is a point and a radius, within which their centres must lie. Without a `min_score`, it gives what is
+        likely. `pose` is the [4, 4] world_from_robot, with x ahead, from which left, right and nearest are judged.
         """
-        labelling, label = self.labelling_for(text)
-        found = self._answer(labelling, label, parts, near)
-        # Something flat, such as a manhole cover, is often a part of the ground around it and no object of its own.
-        flat = any(entry.id == label and entry.ground and entry.thing for entry in labelling.vocabulary.classes)
-        return self._answer(labelling, label, True, near) if flat and not found else found
+        pose = None if pose is None else checked_transform(pose, "pose")
+        return self.answerer.answer(text, Options(parts, near, min_score), pose)
 
     def query_image(
-        self, image: np.ndarray | str | Path, parts: bool = False, near: Near | None = None
-    ) -> list[Instance]:
-        """Likewise, the objects that look like the one in the middle of an image: a file, or [H, W, 3] uint8 RGB."""
+        self,
+        image: np.ndarray | str | Path,
+        parts: bool = False,
+        near: Near | None = None,
+        min_score: float | None = None,
+    ) -> Answer:
+        """Finds what looks like the thing in the middle of an image, which is a file or [H, W, 3] uint8 RGB."""
+        options = Options(parts, near, min_score)
         judge = ImageClassifier(image if isinstance(image, np.ndarray) else read_example(Path(image)), self.encoder)
-        return self._answer(Labelling(EXAMPLE, self.encoder, judge), 1, parts, near)
+        labelling = Labelling(EXAMPLE, self.encoder, judge)
+        found = labelling.parts(self.contents, 1) if parts else labelling.instances(self.contents, 1)
+        return Answer(replace(one, class_id=0) for one in options.kept(found))
 
-    def labelling_for(self, text: str) -> tuple[Labelling, int]:
-        """The labelling that answers a query, and the label that its matches have in it."""
-        asked = vocabulary_of_query(text)
-        name = asked.classes[0].name.lower()
-        if known := next((entry.id for entry in self.vocabulary.classes if entry.name.lower() == name), 0):
-            return self.labelling, known
-        asked = complete(asked, self.encoder)
-        return Labelling(asked, self.encoder, QueryClassifier(asked, self.encoder)), asked.classes[0].id
+    @cached_property
+    def answerer(self) -> Answerer:
+        """Reads and answers the questions. It remembers what their nouns found."""
+        return Answerer(self, lambda: self.rooms)
 
-    def _answer(self, labelling: Labelling, label: int, parts: bool, near: Near | None) -> list[Instance]:
-        found = within(
-            labelling.parts(self.contents, label) if parts else labelling.instances(self.contents, label), near
-        )
-        return found if labelling is self.labelling else [replace(one, class_id=0) for one in found]
+    @cached_property
+    def rooms(self) -> tuple[Room, ...]:
+        """The rooms, or outdoors the areas, each with its name and outline."""
+        return ()

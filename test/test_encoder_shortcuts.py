@@ -10,6 +10,7 @@ from panogs_ros.config.language import LanguageSettings
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.models.encoder import PretrainedEncoder
 from panogs_ros.panoptic.classifier import Classifier
+from panogs_ros.query.candidates import TextSearch
 
 
 @pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.models)])
@@ -51,5 +52,5 @@ def test_only_a_query_is_encoded_briefly(street_output):
         ways = {brief: Classifier(labelling.vocabulary, known.encoder, brief) for brief in (True, False)}
         return [brief for brief, way in ways.items() if np.allclose(way.classify(submap.regions).confidences, used)]
 
-    assert briefness(known.labelling_for("green thing")[0]) == [True]
+    assert briefness(TextSearch(known).labelling_for("green thing")[0]) == [True]
     assert briefness(known.relabel(Vocabulary.model_validate(["green thing"])).labelling) == [False]

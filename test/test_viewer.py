@@ -19,7 +19,7 @@ from panogs_ros.map.keyframe_images import KeyframeImages, as_jpeg
 from panogs_ros.mapping.image_recorder import ImageRecorder
 from panogs_ros.store.reading import read_run
 from panogs_ros.store.records import offload_to_temporary_file
-from panogs_ros.viewer.layers import LAYERS, Search, heat
+from panogs_ros.viewer.layers import LAYERS, Matches, heat
 from panogs_ros.viewer.pages import panel
 from panogs_ros.viewer.portraits import Gallery
 from panogs_ros.viewer.report import write_report
@@ -96,7 +96,11 @@ def test_a_first_scan_with_no_image_can_be_shown_and_reported(tmp_path):
     mapper.add(replace(small_street().frame(0), images=()))
     bare = mapper.snapshot()
     (patch,) = sample(bare, np.zeros(3), np.inf)
-    for layer in [*(make(bare) for make in LAYERS.values()), heat(bare, "car"), Search(bare, "car", True).layer()]:
+    for layer in [
+        *(make(bare) for make in LAYERS.values()),
+        heat(bare, "car"),
+        Matches(bare, bare.query("car", True)).layer(),
+    ]:
         assert np.ptp(layer.colours(patch.submap, patch.anchors), axis=1).max() == 0
     write_report(bare, tmp_path, {})
     assert read_run(tmp_path)["verdict"] == "bad"

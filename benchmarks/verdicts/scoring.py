@@ -37,7 +37,7 @@ def run(scene: Scene, case: Case, models: Models) -> dict[str, Any]:
         result = {"verdict": "refused", "causes": judge(stats.as_dict()).causes, "summary": str(error)}
         result |= {"miou": 0.0, "path error": 1.0}
     else:
-        result = judge_map(known, stats.as_dict()).as_dict()
+        result = judge_map(known, stats).as_dict()
         result |= {"miou": _miou(known, frames, scene), "path error": _path_error(known, frames, scene)}
     return result | {"expected": case.causes, "cpu seconds": round(time.process_time() - start, 1)}
 

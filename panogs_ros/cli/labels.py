@@ -16,14 +16,17 @@ _WITHIN = 10.0  # metres
 
 def query(
     folder: MapFolder,
-    text: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]", help="What to look for, such as bench.")] = None,
+    text: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]", help="A name, or a whole sentence.")] = None,
     image: Annotated[Path | None, typer.Option(metavar="FILE", help="A picture of it, in place of a text.")] = None,
     near: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Only what is centred near this point.")] = None,
     within: Annotated[float | None, typer.Option(metavar="M", help=f"How near. The default is {_WITHIN:g} m.")] = None,
     as_json: AsJson = False,
     parts: Annotated[bool, typer.Option("--parts", help="Look for parts of objects, and small things.")] = False,
+    min_score: Annotated[
+        float | None, typer.Option(metavar="0..1", help="The least score. The default gives what is likely.")
+    ] = None,
 ) -> None:
-    """List the objects that match a text or an image, best first."""
+    """List the objects that match a name, a sentence or an image, best first."""
     if bool(text) == bool(image):
         raise InputError("Give either a text or --image FILE, as in: panogs query DIR bench")
     if within is not None and near is None:
@@ -33,7 +36,9 @@ def query(
     from panogs_ros import PanopticMap
 
     known = PanopticMap.load(folder)
-    found = known.query_image(image, parts, place) if image else known.query(" ".join(text or []), parts, place)
+    options = parts, place, min_score
+    found = known.query_image(image, *options) if image else known.query(" ".join(text or []), *options)
+    print(f"Understood: {found.understood}", file=sys.stderr)
     if as_json:
         print(json.dumps([one.as_json() for one in found], indent=1))
     elif not found:

@@ -8,6 +8,7 @@ import numpy as np
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.map.anchor_lookup import AnchorLookup
+from panogs_ros.map.instance_points import InstancePoints
 from panogs_ros.map.labelling import Labelling
 from panogs_ros.map.map_data import MapData
 from panogs_ros.map.results import Instance, LabelledCloud
@@ -28,6 +29,7 @@ class LabelledMap:
         self.vocabulary, self.trajectory = contents.vocabulary, contents.trajectory
         self.origin = np.array(contents.metadata.origin, float)
         self._finder = AnchorLookup(contents.submaps, contents.metadata.voxel)
+        self.instance_points = InstancePoints(contents)
         self.labelling = labelling or Labelling(self.vocabulary, encoder)
 
     def instances(self) -> list[Instance]:
@@ -48,6 +50,19 @@ class LabelledMap:
         sizes = [len(submap.anchors) for submap in self.contents.submaps]
         step = -(-sum(sizes) // max(max_points - len(sizes) + 1, 1)) if max_points else 1
         return LabelledCloud.concatenate(list(self.clouds(step, near)))
+
+    def cloud_of(self, instance: Instance) -> LabelledCloud:
+        """The points of one of this map's instances, or of a hit of one of its queries. They carry its id and score.
+
+        A mover leaves no points in the map. It has a sample from one scan, placed where it was last seen.
+        """
+        points = self.instance_points.points(instance)
+        values = (instance.class_id, np.uint16), (instance.id, np.uint32), (instance.score, np.float32)
+        return self._coloured(points, *(np.full(len(points), value, kind) for value, kind in values))
+
+    def colours_of(self, instance: Instance) -> np.ndarray:
+        """[N, 3] uint8 RGB, the true colours of the points of `cloud_of`."""
+        return self.instance_points.colours(instance)[:, :3]
 
     def label(self, points: np.ndarray, stamp: int | None = None) -> LabelledCloud:
         """Labels [N, 3] points of the world as the anchors at them are labelled. NaN is allowed.

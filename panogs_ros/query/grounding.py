@@ -4,6 +4,7 @@ Each condition gives every candidate a fit from 0 to 1. A poor fit never rules a
 that the speaker means may be missing from the map, and the one that was found may be false.
 """
 
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,8 +14,7 @@ from scipy.special import expit
 from panogs_ros.query import places, relations
 from panogs_ros.query.boxes import Boxes, in_plane, project
 from panogs_ros.query.evidence import CHANCE, MISJUDGED, UNMAPPED, Evidence, best_real, chance_of_rank, first_real
-from panogs_ros.query.noun_phrases import SPEAKER
-from panogs_ros.query.question import Attribute, Phrase, Question, Relation
+from panogs_ros.query.question import SPEAKER, Attribute, Phrase, Question, Relation
 from panogs_ros.query.relations import TOLERANCE
 from panogs_ros.query.scene import Candidate, Room, Scene
 
@@ -45,7 +45,7 @@ def ground(question: Question, scene: Scene) -> Grounding:
     rooms = grounder.rooms_called(question.room) if question.room else []
     if question.room and not rooms:
         grounder.unchecked.append(f"in the {question.room}")
-    matches = grounder.resolve(question.target, rooms) if question.target else []
+    matches = grounder.resolve(question.target, rooms, scene.find_target) if question.target else []
     return Grounding(matches, rooms, list(dict.fromkeys(grounder.unchecked)))
 
 
@@ -74,10 +74,15 @@ class _Grounder:
         """The rooms of that name. Spaces and case do not matter."""
         return [room for room in self.scene.rooms if name and _plain(room.name) == _plain(name)]
 
-    def resolve(self, phrase: Phrase, rooms: list[Room] | None = None) -> list[Candidate]:
-        """The candidates for a phrase, best first."""
-        found = sorted((one for noun in phrase.nouns or [""] for one in self.find(noun)), key=lambda c: c.probability)
-        candidates = list({one.id: one for one in found}.values())[::-1]
+    def resolve(
+        self, phrase: Phrase, rooms: Sequence[Room] = (), find: Callable[[str], Sequence[Candidate]] | None = None
+    ) -> list[Candidate]:
+        """The candidates for a phrase, best first. An object that several nouns find counts under its likeliest."""
+        found = (one for noun in phrase.nouns or [""] for one in (find or self.find)(noun))
+        best: dict[Hashable, Candidate] = {}
+        for one in sorted(found, key=lambda one: -one.probability):
+            best.setdefault(one.id, one)
+        candidates = list(best.values())
         if not candidates:
             return []
         boxes, evidence = Boxes(candidates), Evidence(_probabilities(candidates))

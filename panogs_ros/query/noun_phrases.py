@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from panogs_ros.query import lexicon
 from panogs_ros.query.plurals import singular
-from panogs_ros.query.question import Attribute, Phrase, Relation
+from panogs_ros.query.question import SPEAKER, Attribute, Phrase, Relation
 from panogs_ros.query.tokens import Token, Words, key, split
 
 _OPENERS = {"article", "other", "pronoun"}
@@ -13,7 +13,6 @@ _DESCRIBERS = {"ordinal", "place", *lexicon.ATTRIBUTES}
 STARTS = {"word", "anything", "speaker", *_OPENERS, *_DESCRIBERS}
 # After another noun these end a name: "wine glass", "blood orange".
 _ALSO_NOUNS = {"glass", "orange", "stone", "brick", "square", "cream", "top", "wood", "center", "centre", "marble"}
-SPEAKER = "me"
 
 
 @dataclass

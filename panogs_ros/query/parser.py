@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from panogs_ros.errors import InputError
 from panogs_ros.query import lexicon
-from panogs_ros.query.noun_phrases import SPEAKER, STARTS, Mention, read_mention, role_at
-from panogs_ros.query.question import Attribute, Phrase, Question
+from panogs_ros.query.noun_phrases import STARTS, Mention, read_mention, role_at
+from panogs_ros.query.question import SPEAKER, Attribute, Phrase, Question
 from panogs_ros.query.tokens import Token, Words, is_english, key, listed, spellings, split, tokenise
 
 MAX_CHARACTERS = 1000  # several sentences; it also bounds how deeply phrases can nest

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from panogs_ros.map.results import Instance
 from panogs_ros.query.question import Attribute
 
 
@@ -19,6 +20,7 @@ class Candidate:
     probability: float
     # The probability that it has a colour, a material or a shape, or None where that cannot be told.
     has: Callable[[Attribute], float | None] | None = None
+    instance: Instance | None = None  # what the map answers with, if this is chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +40,4 @@ class Scene:
     pose: np.ndarray | None = None  # [4, 4] world_from_robot, with x ahead and y to the left
     path: np.ndarray | None = None  # [N, 3] positions of the robot, in the order of travel
     rooms: Sequence[Room] = ()
+    find_target: Callable[[str], Sequence[Candidate]] | None = None  # in place of `find`, for what is asked for

@@ -1,19 +1,20 @@
 """The ways to colour a map, which the viewer and the renders share."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
-from panogs_ros.language.vocabulary import vocabulary_of_query
+from panogs_ros.map.instance_points import anchor_colours
 from panogs_ros.map.labelled_map import Colours
 from panogs_ros.map.labelling import UNLABELLED
+from panogs_ros.map.results import Instance
 from panogs_ros.map.submap import Submap
 from panogs_ros.panoptic.regions import Regions
 from panogs_ros.panoptic_map import PanopticMap
+from panogs_ros.query.question import Phrase
 
 RAMP = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_TURBO)[:, 0, ::-1]  # [256, 3] RGB
 _WHEEL = np.c_[np.arange(256) * 0.618034 % 1 * 180, np.resize([235, 150], 256), np.resize([255, 255, 190], 256)]
@@ -39,15 +40,6 @@ def shade(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return RAMP[(255 * np.clip((values - low) / (high - low), 0, 1)).astype(np.uint8)]
 
 
-def at_anchors(submap: Submap, anchors: np.ndarray, column: np.ndarray, default: ArrayLike) -> np.ndarray:
-    """An [M, K] column of its Gaussians: the row of one at each anchor, or the default where all were pruned."""
-    rows = np.full(len(submap.segments), -1, np.int32)
-    rows[submap.gaussians.anchors] = np.arange(len(column), dtype=np.int32)
-    rows, values = rows[anchors], np.full((len(anchors), column.shape[1]), default, np.float32)
-    values[rows >= 0] = column.take(rows[rows >= 0], axis=0)
-    return values
-
-
 def colour(known: PanopticMap) -> Layer:
     return Layer(_true_colours, "The Gaussians' colours.")
 
@@ -64,7 +56,11 @@ def classes(known: PanopticMap) -> Layer:
 
 
 def instances(known: PanopticMap) -> Layer:
-    return Layer(partial(_by_id, lambda *at: known.labelling.of_anchors(*at)[1]), "A colour for each countable thing.")
+    def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
+        ids = known.labelling.of_anchors(submap, anchors)[1]
+        return np.where(ids[:, None] > 0, distinct(ids), _greys(submap, anchors))
+
+    return Layer(colours, "A colour for each countable thing.")
 
 
 def parts(known: PanopticMap) -> Layer:
@@ -107,7 +103,10 @@ def variance(known: PanopticMap) -> Layer:
 
 def heat(known: PanopticMap, text: str) -> Layer:
     low, high = known.encoder.thresholds.faint_thing, known.encoder.thresholds.plain
-    meaning = known.encoder.embed_texts([vocabulary_of_query(text).classes[0].name], brief=True).T
+    """Colours everything by its likeness to what a question names: "red car" in "go to the red car by the tree"."""
+    target = known.answerer.parse(text).target
+    text = str(Phrase(target.nouns, target.attributes)) if target else text
+    meaning = known.encoder.embed_texts([text], brief=True).T
 
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         cosines = _along(submap, meaning)[:, 0].take(submap.segments[anchors])
@@ -117,23 +116,31 @@ def heat(known: PanopticMap, text: str) -> Layer:
     return Layer(colours, f"Likeness to “{text}”.", ends=("unlike", "like"))
 
 
-class Search:
-    """A query's answer, and the places that make it up."""
+class Matches:
+    """The instances that answer a query, and the anchors that they are made of."""
 
-    def __init__(self, known: PanopticMap, text: str, in_parts: bool) -> None:
-        self.text, self.found = text, known.query(text, in_parts)
-        self._labelling, self._label = known.labelling_for(text)
-        # As in `query`, parts answer when no whole object does.
-        self._in_parts = in_parts or not self._labelling.instances(known.contents, self._label)
+    def __init__(self, known: PanopticMap, found: Sequence[Instance]) -> None:
+        self.found, self._pieces = found, defaultdict(list)
+        for row, instance in reversed(list(enumerate(found))):  # Where two overlap, the better one is written last.
+            for submap, anchors in known.instance_points.anchors(instance):
+                self._pieces[submap].append((row, anchors))
 
-    def ids(self, submap: Submap, anchors: np.ndarray) -> np.ndarray:
-        """The match that each belongs to, or 0."""
-        judged = submap.in_parts if self._in_parts else submap
-        ids = self._labelling.objects_of(judged) * (self._labelling.predictions(judged).labels == self._label)
-        return (ids * np.isin(ids, [one.id for one in self.found]))[submap.segments[anchors]]
+    def rows(self, submap: Submap, anchors: np.ndarray) -> np.ndarray:
+        """For each anchor, the row in `found` of the match that it belongs to, or -1."""
+        rows = np.full(len(submap.segments), -1, np.int32)
+        for row, own in self._pieces[submap]:
+            rows[own] = row
+        return rows[anchors]
 
     def layer(self) -> Layer:
-        return Layer(partial(_by_id, self.ids), f"A colour for each match of “{self.text}”.")
+        """Gives each match the colour of its id, and dims all else."""
+        palette = distinct(np.array([one.id for one in self.found] + [0]))
+
+        def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
+            rows = self.rows(submap, anchors)
+            return np.where(rows[:, None] >= 0, palette[rows], _greys(submap, anchors))
+
+        return Layer(colours, "A colour for each match.")
 
 
 LAYERS: dict[str, Callable[[PanopticMap], Layer]] = {
@@ -148,17 +155,12 @@ LAYERS: dict[str, Callable[[PanopticMap], Layer]] = {
 
 
 def _true_colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
-    return (255 * at_anchors(submap, anchors, submap.gaussians.colors, 0.5).clip(0, 1)).astype(np.uint8)
+    return anchor_colours(submap).take(anchors, 0)[:, :3]
 
 
 def _greys(submap: Submap, anchors: np.ndarray) -> np.ndarray:
     """[N, 1] dim enough that colours stand out, with the texture to tell where one is."""
     return 45 + _true_colours(submap, anchors)[:, 1:2] // 2
-
-
-def _by_id(ids_of: Callable[[Submap, np.ndarray], np.ndarray], submap: Submap, anchors: np.ndarray) -> np.ndarray:
-    ids = ids_of(submap, anchors)
-    return np.where(ids[:, None] > 0, distinct(ids), _greys(submap, anchors))
 
 
 def _where_seen(of_segments: np.ndarray, submap: Submap, anchors: np.ndarray) -> np.ndarray:

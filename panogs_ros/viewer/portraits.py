@@ -57,7 +57,7 @@ class Gallery:
         """A square picture, and where it is from."""
         if (picture := self.crop(instance, side)) is not None:
             return picture, "From the input image that shows it best."
-        if not self._track(instance) and (picture := self._render(instance, side)) is not None:
+        if not self._known.instance_points.track(instance) and (picture := self._render(instance, side)) is not None:
             return picture, "Rendered, since no image that the map keeps shows it."
         return None, "No image that the map keeps shows it."
 
@@ -87,24 +87,20 @@ class Gallery:
             return None
         poses = (path[:, None] @ np.array([photo.sensor_from_camera for photo in firsts])).reshape(-1, 4, 4)
         lenses = np.tile([astuple(photo.camera)[1:7] for photo in firsts], (len(path), 1))
-        frames, shown, whole = _framing(np.tile(box_of(instance), (len(poses), 1)), poses, lenses)
+        frames, shown, whole = _framing(np.tile(instance.box, (len(poses), 1)), poses, lenses)
         if not shown[best := (shown * whole**2).argmax()]:
             return None
         pose, lens, frame = poses[best], lenses[best], frames[best]
         if turn := Turn.upright(Camera("", *lens.tolist()), pose[2, :3]):
-            pose, lens, frame = _turned(turn, pose, box_of(instance))
+            pose, lens, frame = _turned(turn, pose, instance.box)
         (x, y, width), (fx, fy, cx, cy) = _square(frame, lens), lens[2:].tolist()
         picture = self._known.render(Camera("", width, width, fx, fy, cx - x, cy - y).resized(side, side), pose)
         return _framed(picture, (frame - (x, y)) / width)
 
-    def _track(self, instance: Instance) -> int:
-        """Its number as a mover, or 0."""
-        return int((self._known.contents.dynamic_objects.ids == instance.id).argmax())
-
     def _boxes(self, instance: Instance) -> np.ndarray:
         """[K, 7] where it was at each photo; NaN where that is not known."""
-        if not (number := self._track(instance)):
-            return np.tile(box_of(instance), (len(self), 1))
+        if not (number := self._known.instance_points.track(instance)):
+            return np.tile(instance.box, (len(self), 1))
         tracks = self._known.contents.dynamic_objects.tracks
         own = tracks[tracks.numbers == number]
         at = dict(zip(own.stamps.tolist(), np.c_[own.centres, own.sizes, own.yaws], strict=True))
@@ -117,10 +113,6 @@ def first_photos(known: PanopticMap) -> dict[str, KeyframeImage]:
     for album in sorted(known.contents.images, key=lambda album: album.scans[0]):
         firsts.setdefault(album.camera_name, album[0])
     return firsts
-
-
-def box_of(instance: Instance) -> np.ndarray:
-    return np.array([*instance.center, *instance.size, instance.yaw])
 
 
 def _share_in(box: np.ndarray, points: np.ndarray, world_from_camera: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from panogs_ros.errors import InputError
 from panogs_ros.panoptic_map import PanopticMap
 from panogs_ros.store.folder import staged
 from panogs_ros.viewer.camera_path import CameraPath
-from panogs_ros.viewer.layers import LAYERS, Layer, Search, heat, shade
+from panogs_ros.viewer.layers import LAYERS, Layer, Matches, heat, shade
 
 Painter = Callable[[Camera, np.ndarray], np.ndarray]  # takes a camera and world_from_camera to a picture
 
@@ -32,7 +32,7 @@ def painter(known: PanopticMap, show: str, query: str) -> Painter:
         return partial(_metres if show == "metres" else _depth, known)
     if show in LAYERS:
         return _painter_of(known, LAYERS[show](known))
-    return _painter_of(known, heat(known, query) if show == "heat" else Search(known, query, in_parts=False).layer())
+    return _painter_of(known, heat(known, query) if show == "heat" else Matches(known, known.query(query)).layer())
 
 
 def write(paint: Painter, shots: CameraPath, output: Path, floats: bool, overwrite: bool) -> list[Path]:

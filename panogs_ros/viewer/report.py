@@ -52,9 +52,9 @@ def write_report(known: PanopticMap, folder: Path, run: dict[str, Any]) -> None:
         path.write_text(page, "utf-8")
 
 
-def judge_map(known: PanopticMap, run: dict[str, Any]) -> Verdict:
-    """The verdict that the report gives, without writing one. `run` is the mapper's `stats.as_dict()`."""
-    return judge(run, check_map(_describe_map(known, known.instances())["map"]))
+def judge_map(known: PanopticMap, stats: RunStats) -> Verdict:
+    """The verdict that the report would give on a map. `stats` are those of the mapper that made it."""
+    return judge(stats.as_dict(), check_map(_describe_map(known, known.instances())["map"]))
 
 
 def _describe_map(known: PanopticMap, instances: list[Instance]) -> dict[str, Any]:

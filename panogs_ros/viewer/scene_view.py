@@ -11,8 +11,7 @@ from scipy.special import expit
 from panogs_ros.map.results import Instance
 from panogs_ros.panoptic.boxes import corners
 from panogs_ros.splatting.gaussians import Gaussians
-from panogs_ros.viewer.layers import Layer, at_anchors
-from panogs_ros.viewer.portraits import box_of
+from panogs_ros.viewer.layers import Layer
 from panogs_ros.viewer.sample import Patch
 
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]  # between a box's corners
@@ -66,7 +65,7 @@ class SceneView:
         self, name: str, instances: Sequence[Instance], origin: np.ndarray, colours: np.ndarray, width: float
     ) -> None:
         """`colours` is [N, 3], or [3] for all."""
-        edges = (corners(np.reshape([box_of(one) for one in instances], (-1, 7))) - origin)[:, _EDGES]
+        edges = (corners(np.reshape([one.box for one in instances], (-1, 7))) - origin)[:, _EDGES]
         each = np.broadcast_to(colours.reshape(-1, 1, 1, 3), edges.shape)
         self._lines(name, edges.reshape(-1, 2, 3), each.reshape(-1, 2, 3), width)
 
@@ -91,6 +90,7 @@ def _rotations(quats: np.ndarray) -> np.ndarray:
 
 def _light(patch: Patch) -> np.ndarray:
     """[N, 1] by the normal of a Gaussian at each anchor."""
-    quats = at_anchors(patch.submap, patch.anchors, patch.submap.gaussians.quats, (1, 0, 0, 0))
-    normals = _rotations(quats)[:, :, 2]
+    gaussians, quats = patch.submap.gaussians, np.full((len(patch.submap.segments), 4), (1, 0, 0, 0), np.float32)
+    quats[gaussians.anchors] = gaussians.quats
+    normals = _rotations(quats.take(patch.anchors, 0))[:, :, 2]
     return np.minimum(0.55 + 0.56 * abs(normals @ _SUN), 1)[:, None]

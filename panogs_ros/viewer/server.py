@@ -12,20 +12,18 @@ import numpy as np
 import viser
 
 from panogs_ros.core.groups import unit
-from panogs_ros.errors import InputError
 from panogs_ros.map.results import Instance
 from panogs_ros.panoptic_map import PanopticMap
-from panogs_ros.viewer.layers import LAYERS, Layer, Search, distinct, heat
+from panogs_ros.viewer.layers import LAYERS, Layer, Matches, distinct, heat
 from panogs_ros.viewer.loopback import LoopbackServer
 from panogs_ros.viewer.pages import panel
 from panogs_ros.viewer.portraits import Gallery
+from panogs_ros.viewer.query_form import QueryForm
 from panogs_ros.viewer.sample import Patch, first_hit, pick, sample
 from panogs_ros.viewer.scene_view import SceneView
 from panogs_ros.viewer.top_view import ceiling
 
 _SPLATS, _MATCHES, _HEAT = "Gaussians", "matches", "heat"
-_NO_CHOICE = "choose one to go there"
-_LISTED = 200  # matches
 _PORTRAIT = 256  # pixels
 _WHITE = np.full(3, 255, np.uint8)
 _PERIOD, _IDLE = 2.0, 4  # While mapping, updates are this many seconds apart, and this many times what one takes.
@@ -38,8 +36,8 @@ class Viewer:
         self._lock, self._stage = threading.RLock(), SceneView(self._server.scene)
         self._due, self._has_map, self._growing = 0.0, False, False
         self._patches: list[Patch] = []
-        self._search: Search | None = None
-        self._choices: dict[str, Instance] = {}
+        self._matches: Matches | None = None
+        self._focus = np.zeros(3)  # where the user looked when they last asked
         self._lay_out(self._server.gui)
 
     def show(self, known: PanopticMap) -> None:
@@ -51,7 +49,7 @@ class Viewer:
             if not self._has_map:
                 self._frame_start()
             self._has_map = True
-            self._answer(self._search.text if self._search else "")
+            self._answer()
             self._resample(self._places[-1 if self._growing else 0])
 
     def follow(self, snapshot: Callable[[], PanopticMap]) -> None:
@@ -78,20 +76,13 @@ class Viewer:
         self._path = gui.add_checkbox("Trajectory", True)
         self._roof = gui.add_checkbox("Ceiling", False, visible=False)
         self._detail = gui.add_button("Detail here", visible=False, hint="Moves the densest points to where you look.")
-        with gui.add_form(None) as form:
-            self._text = gui.add_text("Find", "", hint="Type a thing, such as bench, and press Enter.")
-            self._parts = gui.add_checkbox("in parts", False, hint="Pieces of objects, and small things.")
-        self._outcome = gui.add_html("")
-        self._choice = gui.add_dropdown("Match", [_NO_CHOICE], visible=False)
+        self._form = QueryForm(gui, self._handler(self._ask), self._handler(self._visit))
         self._card = gui.add_html(panel("note", "Click on a thing to see what it is."))
 
         self._layer.on_update(self._handler(lambda _: self._draw()))
         self._path.on_update(self._handler(lambda _: self._draw_path()))
         self._roof.on_update(self._handler(lambda event: self._resample(event.client.camera.look_at)))
         self._detail.on_click(self._handler(lambda event: self._resample(event.client.camera.look_at)))
-        form.on_submit(self._handler(self._ask))
-        self._parts.on_update(self._handler(self._ask))
-        self._choice.on_update(self._handler(self._visit))
         self._server.scene.on_click()(self._handler(self._click))
 
     def _handler(self, action: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -135,12 +126,14 @@ class Viewer:
             self._stage.splats(self._patches)
         else:
             self._stage.points(self._patches, layer, lit=name != "colour")
-        boxed = self._search.found if self._search and name == _MATCHES else self._movers()
+        boxed = self._matches.found if self._matches and name == _MATCHES else self._movers()
         self._stage.boxes("boxes", boxed, origin, distinct(np.array([one.id for one in boxed], int)), 2)
 
     def _chosen_layer(self, name: str) -> Layer:
-        if name in (_MATCHES, _HEAT) and self._search:
-            return heat(self._known, self._search.text) if name == _HEAT else self._search.layer()
+        if name == _HEAT and self._form.text:
+            return heat(self._known, self._form.text)
+        if name in (_MATCHES, _HEAT) and self._matches:
+            return self._matches.layer()
         if name in (_MATCHES, _HEAT):
             return replace(LAYERS["colour"](self._known), caption="Type something into Find, and press Enter.")
         return LAYERS.get(name, LAYERS["colour"])(self._known)
@@ -153,28 +146,21 @@ class Viewer:
         ids = set(self._known.contents.dynamic_objects.ids.tolist())
         return [one for one in self._instances if one.id in ids]
 
-    def _ask(self, _: Any) -> None:
-        self._outcome.content = panel("note", "Searching…")
-        self._answer(self._text.value.strip())
-        if self._search and self._layer.value != _HEAT:
+    def _ask(self, event: Any) -> None:
+        self._focus = event.client.camera.look_at
+        self._answer()
+        if self._matches and self._layer.value != _HEAT:
             self._layer.value = _MATCHES
-        elif not self._search and self._layer.value in (_MATCHES, _HEAT):
+        elif not self._matches and self._layer.value in (_MATCHES, _HEAT):
             self._layer.value = "class"
         self._draw()
 
-    def _answer(self, text: str) -> None:
-        try:
-            self._search = Search(self._known, text, self._parts.value) if text else None
-            outcome = f"Matches of “{text}”: {len(self._search.found) or 'none'}." if self._search else ""
-        except InputError as error:
-            self._search, outcome = None, str(error)
-        self._outcome.content = panel("note", outcome)
-        listed = enumerate(self._search.found[:_LISTED] if self._search else [], 1)
-        self._choices = {f"{rank}. instance {one.id}, score {one.score:.2f}": one for rank, one in listed}
-        self._choice.options, self._choice.visible = (_NO_CHOICE, *self._choices), bool(self._choices)
+    def _answer(self) -> None:
+        found = self._form.ask(self._known, self._focus + self._known.origin)
+        self._matches = None if found is None else Matches(self._known, found)
 
     def _visit(self, event: Any) -> None:
-        if instance := self._choices.get(self._choice.value):
+        if instance := self._form.chosen:
             camera, centre = event.client.camera, instance.center - self._known.origin
             nearest = self._places[np.linalg.norm(self._places - centre, axis=1).argmin()]
             reach = 2 * max(*instance.size, 25 * self._known.contents.metadata.voxel)
@@ -198,13 +184,12 @@ class Viewer:
         """While a query's matches are lit, a click on one shows it as that match."""
         known, anchor, point = self._known, patch.anchors[[row]], patch.points[row] + self._known.origin
         (label,), (number,), (confidence,) = known.labelling.of_anchors(patch.submap, anchor)
-        candidates = [one for one in self._instances if one.id == number]
-        if self._layer.value == _MATCHES and self._search:
-            (match,) = self._search.ids(patch.submap, anchor)
-            candidates = [one for one in self._search.found if one.id == match] or candidates
+        instance = next((one for one in self._instances if one.id == number), None)
+        if self._layer.value == _MATCHES and self._matches:
+            (match,) = self._matches.rows(patch.submap, anchor)
+            instance = self._matches.found[match] if match >= 0 else instance
         name = next((entry.name for entry in known.vocabulary.classes if entry.id == label), "")
-        nearest = min(candidates, key=lambda one: float(np.linalg.norm(one.center - point)), default=None)
-        self._select(nearest, panel("spot", name, confidence, point))
+        self._select(instance, panel("spot", name, confidence, point))
 
     def _select(self, instance: Instance | None, otherwise: str = "") -> None:
         self._stage.boxes("selected", [instance] if instance else [], self._known.origin, _WHITE, 4)

@@ -8,7 +8,6 @@ from scipy.spatial import cKDTree
 from panogs_ros.map.results import Instance
 from panogs_ros.panoptic.boxes import corners
 from panogs_ros.panoptic_map import PanopticMap
-from panogs_ros.viewer.portraits import box_of
 
 _SIDE = 1000  # pixels, at most
 _POINTS = 1_000_000
@@ -51,7 +50,7 @@ def draw_top_view(known: PanopticMap, instances: list[Instance]) -> TopView:
     np.maximum.at(tops, ((corner[1] - y) / cell).astype(int) * width + ((x - corner[0]) / cell).astype(int), keys)
     palette = np.r_[[[_UNLABELLED] * 3], known.labelling.palette[1:], [[255] * 3]].astype(np.uint8)
     pixels = palette.take(np.where(tops < 0, -1, tops & 0xFFFF), axis=0).reshape(height, width, 3)
-    outlines = corners(np.reshape([box_of(one) for one in instances[:_BOXES]], (-1, 7)))[:, [0, 2, 6, 4], :2]
+    outlines = corners(np.reshape([one.box for one in instances[:_BOXES]], (-1, 7)))[:, [0, 2, 6, 4], :2]
     path, outlines = ((line - corner) * (1, -1) / cell for line in (path[:: len(path) // _PATH + 1, :2], outlines))
     return TopView(pixels, cell, path.round(1), list(zip(instances, outlines.round(1), strict=False)))
 

@@ -1,0 +1,103 @@
+"""Answers a question about a map: reads it, finds candidates for its nouns, and ranks them by the rest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+
+import cv2
+import numpy as np
+
+from panogs_ros.map.instance_points import anchor_colours
+from panogs_ros.map.labelled_map import LabelledMap
+from panogs_ros.map.results import Instance
+from panogs_ros.query.answer import Answer, Options
+from panogs_ros.query.candidates import TextSearch
+from panogs_ros.query.colours import colour_score, white_point
+from panogs_ros.query.grounding import ground
+from panogs_ros.query.parser import parse
+from panogs_ros.query.question import Attribute, Question
+from panogs_ros.query.scene import Candidate, Room, Scene
+
+LIKELY = 0.5
+_LEAST_GUESS = 0.1
+_ROOM_HEIGHT = 2.5  # metres, of the box that stands for a room
+_SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
+
+
+class Answerer:
+    """Answers questions about one map. `rooms` is called only for a question that needs them."""
+
+    def __init__(self, known: LabelledMap, rooms: Callable[[], Sequence[Room]]) -> None:
+        self._known, self._rooms, self._search = known, rooms, TextSearch(known)
+
+    def parse(self, text: str) -> Question:
+        """Reads a question. The name of one of the map's classes is taken whole, whatever its words."""
+        return parse(text, [entry.name for entry in self._known.vocabulary.classes])
+
+    def answer(self, text: str, options: Options, pose: np.ndarray | None = None) -> Answer:
+        """`pose` is world_from_robot, from which left, right and nearest are judged."""
+        question = self.parse(text)
+        nouns = question.nouns()
+        self._search.find(nouns)  # The text model takes them all in one batch.
+        find = partial(self._candidates, options=Options())
+        rooms = () if question.is_name else self._rooms()
+        scene = Scene(find, pose, self._known.trajectory.poses[:, :3, 3], rooms, partial(find, options=options))
+        grounding = ground(question, scene)
+        if question.target is None and grounding.rooms:
+            return Answer(options.nearby(map(_as_instance, grounding.rooms)), question)
+        chosen, is_guess = self._choose(grounding.matches, question, options)
+        instances = (replace(one.instance, score=one.probability) for one in chosen if one.instance)
+        return Answer(instances, question, grounding.unchecked, is_guess)
+
+    def _choose(self, matches: list[Candidate], question: Question, options: Options) -> tuple[list[Candidate], bool]:
+        """The matches that make the answer, and whether that is a guess.
+
+        Someone who describes an object has seen it. So if nothing is likely, the best fit is still worth giving.
+        """
+        if options.min_score is not None:
+            return [one for one in matches if one.probability >= options.min_score], False
+        # Where a noun's scores are no chances, only the rest of the question can make a candidate unlikely.
+        likely = [one for one in matches if one.instance and one.probability >= LIKELY * one.instance.score]
+        if likely or question.is_name:
+            return likely, False
+        guess = [one for one in matches[:1] if one.probability >= _LEAST_GUESS]
+        return guess, bool(guess)
+
+    def _candidates(self, noun: str, options: Options) -> list[Candidate]:
+        found = options.nearby(self._search.find([noun], options.parts)[0])
+        chances = cache(partial(self._chances, found))
+
+        def has(row: int, attribute: Attribute) -> float | None:
+            chance = chances(attribute.kind, attribute.value)[row]
+            return None if np.isnan(chance) else float(chance)
+
+        return [
+            Candidate(
+                (one.id, one.center) if options.parts else one.id,  # The parts of an object share its id.
+                *(np.array(one.center), np.array(one.size), one.yaw, one.score, partial(has, row), one),
+            )
+            for row, one in enumerate(found)
+        ]
+
+    def _chances(self, instances: list[Instance], kind: str, value: str) -> np.ndarray:
+        """[N] chances that the instances have a colour, a material or a shape. NaN where that cannot be told."""
+        if kind != "colour":
+            return np.full(len(instances), np.nan)
+        colours = map(self._known.instance_points.colours, instances)
+        return np.array([colour_score(value, rgba[rgba[:, 3] > 0, :3], self._white_point) for rgba in colours], float)
+
+    @cached_property
+    def _white_point(self) -> np.ndarray:
+        submaps = self._known.contents.submaps
+        some = submaps[:: len(submaps) // _SAMPLED_SUBMAPS + 1]
+        colours = np.concatenate([anchor_colours(submap)[submap.sample] for submap in some])
+        return white_point(colours[colours[:, 3] > 0, :3])
+
+
+def _as_instance(room: Room) -> Instance:
+    """A room in the least box around its outline."""
+    corner = room.outline[0]  # OpenCV works in float32, which is too coarse far from the origin.
+    centre, (length, width), degrees = cv2.minAreaRect((room.outline - corner).astype(np.float32))
+    x, y = (corner + centre).tolist()
+    box = (x, y, room.floor + _ROOM_HEIGHT / 2), (length, width, _ROOM_HEIGHT), float(np.radians(degrees))
+    return Instance(0, room.name, 0, 1.0, *box, 0, (0, 0, 0), 0)
