@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from panogs_ros.config import Config
+from panogs_ros.core.checks import checked_transform
 from panogs_ros.core.frame import Frame, Scan
 from panogs_ros.core.geometry import transform
 from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.frame_check import FrameCheck
 from panogs_ros.ingest.units import UnitCheck
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
 from panogs_ros.map.labelling import Labelling
@@ -55,6 +57,8 @@ class Mapper:
         live: bool = False,
         odometry: OdometrySource | None = None,
     ) -> None:
+        if start is not None and not isinstance(start, PanopticMap):
+            raise InputError("`start` must be a map, as from PanopticMap.load(folder).")
         self.config, self.stats, self._offload, self._live = config or Config(), stats or RunStats(), offload, live
         vocabulary = load_vocabulary(self.config.classes) if self.config.classes else None
         self._initial_cloud = (
@@ -67,6 +71,7 @@ class Mapper:
                 models = models and models.with_encoder(language)
             self.models = models or load_models(self.config, self.stats)
         self._units, self._monitor = UnitCheck(self.config, self.stats), QualityMonitor(self.stats)
+        self._frame_check = FrameCheck()
         stored = start.contents.metadata.world_from_poses if start else None
         self.odometry = Odometry(self.stats, up=self.config.input.up, world_from_poses=stored, source=odometry)
         self.builder = self._builder_from(start.contents) if start else None
@@ -85,8 +90,11 @@ class Mapper:
         return bool(self.builder and not self.builder.atlas.is_empty)
 
     def add(self, frame: Frame) -> None:
-        """Locates a frame and maps it. Labels are worked out later, at each `snapshot`."""
-        if scan := self.locate(frame):
+        """Locates a frame and maps it. Labels are worked out later, at each `snapshot`.
+
+        A frame with a wrong shape, type or unit raises InputError.
+        """
+        if scan := self.locate(self._frame_check.checked(frame)):
             self.integrate(scan)
 
     def integrate(self, scan: Scan, hurry: bool = False) -> None:
@@ -115,7 +123,7 @@ class Mapper:
 
     def set_initial_pose(self, world_from_sensor: np.ndarray) -> None:
         """Says where in the map the next frame is, as a [4, 4] pose. Call it from the thread that calls `locate`."""
-        self.odometry.set_initial_pose(world_from_sensor)
+        self.odometry.set_initial_pose(checked_transform(world_from_sensor, "world_from_sensor"))
 
     def flush(self, hurry: bool = False) -> None:
         """Maps the latest scans now. Otherwise they wait for `motion.delay`, until later ones show what moves."""
@@ -123,8 +131,9 @@ class Mapper:
             self._map_scans(self.builder, self.builder.flush(), hurry)
         self._monitor.flush()
 
-    def relabel(self, vocabulary: Vocabulary) -> None:
+    def relabel(self, vocabulary: Vocabulary | str | Path) -> None:
         """Sets the classes of later snapshots. Their texts are encoded now, so that an error shows before mapping."""
+        vocabulary = vocabulary if isinstance(vocabulary, Vocabulary) else load_vocabulary(vocabulary)
         labelling = Labelling(vocabulary, self.models.encoder)
         _ = labelling.classifier
         self._labelling = labelling
@@ -201,7 +210,7 @@ class Mapper:
             cloud = transform(world_from_given if given is None else metadata.world_from_poses, self._initial_cloud)
             builder.atlas.active.add(cloud - origin, sensor_origin - origin, scan.frame.stamp)
         if not self._labelling:
-            self.relabel(load_vocabulary(_DEFAULT_CLASSES[sensor]))
+            self.relabel(_DEFAULT_CLASSES[sensor])
         return builder
 
     def _builder_from(self, start: MapData) -> MapBuilder:
