@@ -20,8 +20,11 @@ from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.query.answer import Answer, Near, Options
 from panogs_ros.query.answering import Answerer
 from panogs_ros.query.by_image import EXAMPLE, ImageClassifier, read_example
+from panogs_ros.scene_graph.graph import SceneGraph, build_scene_graph
+from panogs_ros.scene_graph.naming import KINDS
+from panogs_ros.scene_graph.place import Place
+from panogs_ros.scene_graph.rooms import find_rooms
 from panogs_ros.store.blurring import blurred_images
-from panogs_ros.query.scene import Room
 from panogs_ros.store.output_folder import adding_derived, claim
 from panogs_ros.store.reading import read_map
 from panogs_ros.store.writing import MapWriter
@@ -99,9 +102,13 @@ class PanopticMap(LabelledMap):
     @cached_property
     def answerer(self) -> Answerer:
         """Reads and answers the questions. It remembers what their nouns found."""
-        return Answerer(self, lambda: self.rooms)
+        return Answerer(self, lambda: self.rooms, tuple(KINDS))
 
     @cached_property
-    def rooms(self) -> tuple[Room, ...]:
-        """The rooms, or outdoors the areas, each with its name and outline."""
-        return ()
+    def rooms(self) -> tuple[Place, ...]:
+        """The rooms, each with its name and outline. A map that was made outdoors has none."""
+        return find_rooms(self)
+
+    def scene_graph(self) -> SceneGraph:
+        """The rooms or areas, the objects and their parts, and the relations between them."""
+        return build_scene_graph(self, self.rooms)

@@ -4,47 +4,53 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
-import cv2
 import numpy as np
 
 from panogs_ros.map.instance_points import anchor_colours
 from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.map.results import Instance
 from panogs_ros.query.answer import Answer, Options
+from panogs_ros.query.boxes import least_rectangle
 from panogs_ros.query.candidates import TextSearch
 from panogs_ros.query.colours import colour_score, white_point
 from panogs_ros.query.grounding import ground
 from panogs_ros.query.parser import parse
-from panogs_ros.query.question import Attribute, Question
+from panogs_ros.query.places import STOREY
+from panogs_ros.query.question import Attribute, Phrase, Question, Relation
 from panogs_ros.query.scene import Candidate, Room, Scene
 
 LIKELY = 0.5
 _LEAST_GUESS = 0.1
-_ROOM_HEIGHT = 2.5  # metres, of the box that stands for a room
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
 
 
 class Answerer:
-    """Answers questions about one map. `rooms` is called only for a question that needs them."""
+    """Answers questions about one map. `rooms` is called only for a question that needs them.
 
-    def __init__(self, known: LabelledMap, rooms: Callable[[], Sequence[Room]]) -> None:
+    `room_names` are the names that its rooms may have.
+    """
+
+    def __init__(self, known: LabelledMap, rooms: Callable[[], Sequence[Room]], room_names: Sequence[str]) -> None:
+        self._room_names = room_names
         self._known, self._rooms, self._search = known, rooms, TextSearch(known)
 
     def parse(self, text: str) -> Question:
         """Reads a question. The name of one of the map's classes is taken whole, whatever its words."""
-        return parse(text, [entry.name for entry in self._known.vocabulary.classes])
+        return parse(text, [entry.name for entry in self._known.vocabulary.classes], self._room_names)
 
     def answer(self, text: str, options: Options, pose: np.ndarray | None = None) -> Answer:
         """`pose` is world_from_robot, from which left, right and nearest are judged."""
         question = self.parse(text)
-        nouns = question.nouns()
-        self._search.find(nouns)  # The text model takes them all in one batch.
-        find = partial(self._candidates, options=Options())
         rooms = () if question.is_name else self._rooms()
+        question = _outdoors(question) if question.room and not rooms else question
+        self._search.find(question.nouns())  # The text model takes them all in one batch.
+        find = partial(self._candidates, options=Options())
         scene = Scene(find, pose, self._known.trajectory.poses[:, :3, 3], rooms, partial(find, options=options))
         grounding = ground(question, scene)
-        if question.target is None and grounding.rooms:
-            return Answer(options.nearby(map(_as_instance, grounding.rooms)), question)
+        if question.target is None:
+            return Answer(
+                sorted(options.kept(map(_as_instance, grounding.rooms)), key=lambda one: -one.score), question
+            )
         chosen, is_guess = self._choose(grounding.matches, question, options)
         instances = (replace(one.instance, score=one.probability) for one in chosen if one.instance)
         return Answer(instances, question, grounding.unchecked, is_guess)
@@ -96,8 +102,13 @@ class Answerer:
 
 def _as_instance(room: Room) -> Instance:
     """A room in the least box around its outline."""
-    corner = room.outline[0]  # OpenCV works in float32, which is too coarse far from the origin.
-    centre, (length, width), degrees = cv2.minAreaRect((room.outline - corner).astype(np.float32))
-    x, y = (corner + centre).tolist()
-    box = (x, y, room.floor + _ROOM_HEIGHT / 2), (length, width, _ROOM_HEIGHT), float(np.radians(degrees))
-    return Instance(0, room.name, 0, 1.0, *box, 0, (0, 0, 0), 0)
+    (x, y), (length, width), yaw = least_rectangle(room.outline)
+    box = (float(x), float(y), room.floor + STOREY / 2), (float(length), float(width), STOREY), yaw
+    return Instance(0, room.name, 0, room.score, *box, 0, (0, 0, 0), 0)
+
+
+def _outdoors(question: Question) -> Question:
+    """Where there are no rooms, a place such as "car park" is looked for like anything else."""
+    place, target = Phrase((question.room or "",)), question.target
+    target = replace(target, relations=(*target.relations, Relation("in", (place,)))) if target else place
+    return replace(question, target=target, room=None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from panogs_ros.query.scene import Candidate
@@ -67,3 +68,10 @@ def project(points: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarra
     nearest = np.arange(len(points)), distances.argmin(1)
     starts = np.cumsum(np.abs(steps)) - np.abs(steps)
     return (starts + along)[nearest], np.copysign(distances, local.imag)[nearest]
+
+
+def least_rectangle(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The [2] centre, the [2] length and width, and the yaw of the smallest rectangle around [N, 2] points."""
+    centre, sides, degrees = cv2.minAreaRect((outline - outline[0]).astype(np.float32))
+    yaw = np.radians(degrees) + np.pi / 2 * (sides[0] < sides[1])
+    return outline[0] + centre, np.sort(sides)[::-1], float((yaw + np.pi / 2) % np.pi - np.pi / 2)

@@ -14,9 +14,11 @@ from scipy.special import expit
 from panogs_ros.query import places, relations
 from panogs_ros.query.boxes import Boxes, in_plane, project
 from panogs_ros.query.evidence import CHANCE, MISJUDGED, UNMAPPED, Evidence, best_real, chance_of_rank, first_real
+from panogs_ros.query.lexicon import ROOM_SYNONYMS
 from panogs_ros.query.question import SPEAKER, Attribute, Phrase, Question, Relation
 from panogs_ros.query.relations import TOLERANCE
 from panogs_ros.query.scene import Candidate, Room, Scene
+from panogs_ros.query.tokens import listed
 
 _SIZE_TOLERANCE = 0.08  # of the logarithm of a length
 # The measure that each word is about, and -1 if it asks for much of it.
@@ -71,7 +73,7 @@ class _Grounder:
         self.view = places.Viewpoint(scene, self._position(question.standing_at), self._position(question.facing))
 
     def rooms_called(self, name: str) -> list[Room]:
-        """The rooms of that name. Spaces and case do not matter."""
+        """The rooms of that name. Spaces and case do not matter, and "restroom" finds a bathroom."""
         return [room for room in self.scene.rooms if name and _plain(room.name) == _plain(name)]
 
     def resolve(
@@ -228,7 +230,9 @@ class _Grounder:
 
 
 def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
+    words = tuple(name.lower().split())
+    usual = next((usual for usual, others in ROOM_SYNONYMS.items() if words in listed(others)), name)
+    return "".join(filter(str.isalnum, usual.lower()))
 
 
 def _as_box(room: Room) -> Candidate:

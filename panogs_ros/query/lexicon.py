@@ -176,6 +176,12 @@ ROOMS = (
     "living|dining|laundry|meeting|conference|storage|utility|break|waiting|server|bed|bath|guest room|area,"
     "parking lot, car park, loading dock|bay"
 )
+ROOM_SYNONYMS = {
+    "bathroom": "restroom|washroom, bath area", "kitchen": "kitchenette", "living room": "lounge, living area",
+    "hallway": "hall|corridor|foyer|lobby", "office": "study", "meeting room": "conference room|area, meeting area",
+    "laundry room": "utility room|area, laundry area", "dining room": "dining area", "bedroom": "guest room",
+    "storage room": "pantry, storage area",
+}  # fmt: skip
 # What a purpose mentions, and things that serve it. The first row that fits is used.
 PURPOSES = {
     "throw|trash|dispose|discard|toss|rubbish|garbage|recycle": ("trash can",),

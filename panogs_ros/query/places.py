@@ -11,7 +11,7 @@ from panogs_ros.query.relations import TOLERANCE
 from panogs_ros.query.scene import Room, Scene
 
 _AT_WALL = 0.4  # metres from a wall at which "against" is half true
-_STOREY = 2.5  # metres above its floor up to which an object is in a room
+STOREY = 2.5  # metres above its floor up to which an object is in a room
 _PATH_POINTS = 500  # a longer path is thinned to this, which keeps a question quick
 _FAR = 1000.0  # metres that the robot's line of travel reaches ahead
 
@@ -21,7 +21,7 @@ def within(boxes: Boxes, room: Room) -> np.ndarray:
     origin = room.outline[0]  # OpenCV works in float32, which is too coarse for a map far from its origin
     outline = (room.outline - origin).astype(np.float32)
     depths = np.array([cv2.pointPolygonTest(outline, (p.real, p.imag), True) for p in boxes.xy - in_plane(origin)])
-    return expit(depths / (TOLERANCE / 2) + 3) * ((boxes.top > room.floor) & (boxes.bottom < room.floor + _STOREY))
+    return expit(depths / (TOLERANCE / 2) + 3) * ((boxes.top > room.floor) & (boxes.bottom < room.floor + STOREY))
 
 
 def in_room(kind: str, boxes: Boxes, rooms: Sequence[Room]) -> np.ndarray:

@@ -30,6 +30,7 @@ class Room:
     name: str
     outline: np.ndarray  # [N, 2], the corners of a polygon, in order
     floor: float = 0.0  # its height, in metres
+    score: float = 1.0  # the chance that its name is right
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,11 @@ from panogs_ros.core.groups import greatest
 from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.map.results import Instance
 from panogs_ros.query import places, relations
+from panogs_ros.query.boxes import least_rectangle
 from panogs_ros.scene_graph import tuning
 from panogs_ros.scene_graph.areas import find_areas
 from panogs_ros.scene_graph.naming import as_boxes
-from panogs_ros.scene_graph.place import Place, least_rectangle
+from panogs_ros.scene_graph.place import Place
 from panogs_ros.scene_graph.rooms import find_rooms
 
 

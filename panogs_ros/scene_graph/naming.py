@@ -7,11 +7,10 @@ from scipy.special import softmax
 
 from panogs_ros.map.results import Instance
 from panogs_ros.models.protocols import ImageTextEncoder
-from panogs_ros.query.boxes import Boxes
+from panogs_ros.query.boxes import Boxes, least_rectangle
 from panogs_ros.query.places import within
 from panogs_ros.query.scene import Candidate, Room
 from panogs_ros.scene_graph import tuning
-from panogs_ros.scene_graph.place import least_rectangle
 
 # Each kind of room, and how typical some classes are of it: 1 if such an object alone nearly settles the name.
 KINDS: dict[str, dict[str, float]] = {

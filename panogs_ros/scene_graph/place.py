@@ -24,10 +24,3 @@ def outline_of(mask: np.ndarray, tolerance: float) -> np.ndarray:
     contour = max(contours, key=cv2.contourArea)
     corners = cv2.approxPolyDP(contour, tolerance, True)[:, 0]
     return (corners if len(corners) > 3 else cv2.boxPoints(cv2.minAreaRect(contour))).astype(float) + 0.5
-
-
-def least_rectangle(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The [2] centre, the [2] length and width, and the yaw of the smallest rectangle around [N, 2] points."""
-    centre, sides, degrees = cv2.minAreaRect((outline - outline[0]).astype(np.float32))
-    yaw = np.radians(degrees) + np.pi / 2 * (sides[0] < sides[1])
-    return outline[0] + centre, np.sort(sides)[::-1], float((yaw + np.pi / 2) % np.pi - np.pi / 2)
