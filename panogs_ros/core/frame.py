@@ -1,14 +1,16 @@
 """What a source yields, and what odometry makes of it."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from panogs_ros.core.camera import Camera
+from panogs_ros.core.checks import checked_camera, checked_depths, checked_pixels, checked_transform, scaled_to
+from panogs_ros.core.depth import OPTICAL_FROM_SENSOR, depth_points
 from panogs_ros.core.geometry import invert, rigid
 
 SECOND = 10**9  # nanoseconds, the unit of all stamps
@@ -29,6 +31,12 @@ class Image:
     camera_from_sensor: np.ndarray  # [4, 4]
     decode: Callable[[], np.ndarray]  # raises UnreadableImageError
     world_from_sensor: np.ndarray | None = None  # [4, 4] the range sensor at this image's stamp, if given
+
+    @staticmethod
+    def from_array(stamp: int, pixels: np.ndarray, camera: Camera, camera_from_sensor: np.ndarray) -> "Image":
+        """An image from [H, W, 3] uint8 RGB or [H, W] grey pixels. They are copied, so the array may be used again."""
+        copy = checked_pixels(np.array(pixels), checked_camera(camera))
+        return Image(stamp, camera, checked_transform(camera_from_sensor, "camera_from_sensor"), lambda: copy)
 
     @cached_property
     def pixels(self) -> np.ndarray:  # [H, W, 3] uint8 RGB
@@ -68,6 +76,43 @@ class Frame:
     odom_from_sensor: np.ndarray | None = None  # [4, 4] in a frame that never jumps, where `world_from_sensor` may
     # [N, 3] float32 in the sensor's frame: where each point's ray started, as with several LiDARs. None means at zero.
     ray_origins: np.ndarray | None = None
+
+    @staticmethod
+    def from_points(
+        stamp: int,
+        points: np.ndarray,
+        images: Sequence[Image] = (),
+        world_from_sensor: np.ndarray | None = None,
+        **fields: Any,
+    ) -> "Frame":
+        """A LiDAR's frame from [N, 3] points. `fields` are any others of this class, such as `point_times`."""
+        fields = {"name": str(stamp), "images": images, "world_from_sensor": world_from_sensor} | fields
+        return Frame(stamp, points=points, **fields)
+
+    @staticmethod
+    def from_depth(
+        stamp: int,
+        depth: np.ndarray,
+        camera: Camera,
+        colour: np.ndarray | Image | None = None,
+        world_from_camera: np.ndarray | None = None,
+        scale: float | None = None,
+    ) -> "Frame":
+        """A depth camera's frame from [H, W] depths: integer millimetres, float metres, or `scale` metres a unit.
+
+        `colour` is an array that is registered to the depths, at any scale, or another camera's Image. Its
+        `camera_from_sensor`, and `world_from_camera`, are of the depth camera's optical frame: x right and z forward.
+        """
+        points, images = depth_points(checked_depths(depth, checked_camera(camera), scale), camera), []
+        if colour is not None:
+            if not isinstance(colour, Image):
+                colour = Image.from_array(stamp, colour, scaled_to(camera, colour), np.eye(4))
+            images.append(replace(colour, camera_from_sensor=colour.camera_from_sensor @ OPTICAL_FROM_SENSOR))
+        pose = world_from_camera
+        if pose is not None:
+            with np.errstate(invalid="ignore"):  # A lost pose may be infinite.
+                pose = checked_transform(pose, "world_from_camera", may_be_lost=True) @ OPTICAL_FROM_SENSOR
+        return Frame(stamp, str(stamp), points, tuple(images), pose, sensor="depth")
 
     @property
     def checksum(self) -> int:
