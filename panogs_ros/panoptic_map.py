@@ -1,4 +1,4 @@
-"""A finished map, or a snapshot of one in the making. It never changes, so any thread may ask it."""
+"""The map that users hold: it is loaded, saved, relabelled and queried."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -31,11 +31,11 @@ from panogs_ros.store.writing import MapWriter
 
 
 class PanopticMap(LabelledMap):
-    """A labelled map that can be loaded, saved, relabelled and asked."""
+    """A finished map, or a snapshot of a growing one. It never changes, so any thread may use it."""
 
     @classmethod
     def load(cls, folder: str | Path, encoder: ImageTextEncoder | None = None) -> "PanopticMap":
-        """`encoder` is used if it is the one that made the map, which saves loading that again."""
+        """Opens the map in an output folder. Give the `encoder` that made it, if you have it, to save loading that."""
         stored = read_map(Path(folder).expanduser())
         name = stored.contents.metadata.encoder
         known = cls(stored.contents, encoder if encoder and same_model(encoder.name, name) else PretrainedEncoder(name))
@@ -48,11 +48,11 @@ class PanopticMap(LabelledMap):
 
     @cached_property
     def images(self) -> tuple[KeyframeImages, ...]:
-        """The photos as they are stored and shown: with the people that were found blurred."""
+        """The keyframe images as they are stored and shown, with the people that were found blurred."""
         return blurred_images(self.contents, self.labelling)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Writes map/ first, and then the exports. A map that is replaced stays until the new one is whole."""
+        """Writes the output folder: map/ first, then the exports. An old map stays until the new one is whole."""
         folder = Path(folder).expanduser()
         claim(folder, overwrite, self.vocabulary)
         MapWriter(folder).save(
@@ -62,10 +62,10 @@ class PanopticMap(LabelledMap):
             write_exports(self, stage)
 
     def relabel(self, classes: Vocabulary | str | Path) -> "PanopticMap":
-        """The same map under another vocabulary. Objects keep their ids."""
+        """Returns the same map with other classes. Objects keep their ids."""
         vocabulary = classes if isinstance(classes, Vocabulary) else load_vocabulary(classes)
         vocabulary = complete(vocabulary, self.encoder)
-        images = tuple(album.to_be_blurred() for album in self.contents.images)  # It may find more people.
+        images = tuple(batch.to_be_blurred() for batch in self.contents.images)  # It may find more people.
         return PanopticMap(replace(self.contents, vocabulary=vocabulary, images=images), self.encoder)
 
     def query(

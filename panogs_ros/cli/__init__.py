@@ -40,6 +40,7 @@ def panogs() -> None:
 
 
 def main() -> None:
+    """Runs the command. A mistake in the input exits with 2 and one message, with no traceback."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's products here are too small to gain from threads
     gc.set_threshold(10_000)  # Imports make a million objects, which are slow to search for cycles.
     logging.basicConfig(format="%(message)s")

@@ -12,6 +12,8 @@ from panogs_ros.cli.options import Assignments, Classes, ConfigFile, Device, Qua
 
 
 class Dates(str, Enum):
+    """USCILab3D's splits, which are by date."""
+
     train = "train"
     test = "test"
 

@@ -54,10 +54,8 @@ def calibrate(
             source = open_source(*inputs, config=settings)
             stats, outcomes = source.stats, drive.refine(source, progress.track(source, description="Refining"))
         else:
-            target, session = (
-                board.parse_board(squares, square_mm),
-                sessions.open_board_recording(inputs, settings.input),
-            )
+            target = board.parse_board(squares, square_mm)
+            session = sessions.open_board_recording(inputs, settings.input)
             moments = progress.track(session.moments, session.length, description="Finding the board")
             stats, outcomes = session.stats, checkerboard.calibrate(replace(session, moments=moments), target, lens)
     for reason, count in stats.dropped.items():

@@ -20,6 +20,8 @@ Pairs = Annotated[
 
 
 class Kind(str, Enum):
+    """What can be scored."""
+
     labels = "labels"
     views = "views"
     trajectory = "trajectory"
@@ -48,9 +50,7 @@ def evaluate(
 
     if len(paths) % 2:
         raise InputError(f"{paths[-1]} has no truth after it. Give pairs, as in: panogs eval out sequences/08")
-    pairs, protocol = (
-        list(zip(paths[::2], paths[1::2], strict=True)),
-        Protocol(classes, groups, all_points, split_stuff),
-    )
+    pairs = list(zip(paths[::2], paths[1::2], strict=True))
+    protocol = Protocol(classes, groups, all_points, split_stuff)
     result = evaluator.evaluate(pairs, protocol, [kind.value for kind in only or ()], pictures)
     print(json.dumps(result, indent=2) if as_json else as_text(result))

@@ -28,7 +28,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def configure(file: Path | None, assignments: list[str] | None, **flags: Any) -> "Config":
-    """Flags that were given override --set, which overrides the file."""
+    """Builds the settings. Flags that were given override --set, which overrides the file."""
     from panogs_ros.config.loading import load_config, parse_assignments
 
     given = {key: value for key, value in flags.items() if value is not None}
@@ -36,6 +36,7 @@ def configure(file: Path | None, assignments: list[str] | None, **flags: Any) ->
 
 
 def point(text: str, flag: str) -> tuple[float, ...]:
+    """Reads the X,Y,Z of an option. `flag` is its name, for the message."""
     with suppress(ValueError):
         place = tuple(map(float, text.replace("\N{MINUS SIGN}", "-").strip("()[] ").replace(",", " ").split()))
         if len(place) == 3 and all(map(isfinite, place)):

@@ -42,11 +42,14 @@ def render(
     which, pixels = _slice(frames), _size(size) if size else None
 
     from panogs_ros import PanopticMap
-    from panogs_ros.viewer import camera_path as shots
-    from panogs_ros.viewer import renders
+    from panogs_ros.viewer import camera_path, renders
 
     known = PanopticMap.load(folder)
-    chosen = shots.looking(point(eye, "--from"), point(target, "--to")) if eye else shots.along(known, camera, poses)
+    chosen = (
+        camera_path.looking(point(eye, "--from"), point(target, "--to"))
+        if eye
+        else camera_path.along(known, camera, poses)
+    )
     if not frames and not poses and not eye and output.suffix.lower() in renders.IMAGES:
         which = _slice(str(len(chosen.poses) // 2))
     chosen = chosen.take(which).with_lens(pixels, fov)

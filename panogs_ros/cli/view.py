@@ -28,6 +28,7 @@ def view(
 
 
 def open_viewer() -> "Viewer":
+    """Starts a viewer for a map that is still to come, and prints its address."""
     from panogs_ros.viewer.server import Viewer
 
     viewer = Viewer(_PORT)

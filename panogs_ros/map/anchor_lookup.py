@@ -13,12 +13,14 @@ _EXTREMES = np.fmin, np.fmax
 
 
 class AnchorLookup:
+    """Looks up points in the voxel grids of the submaps. A grid is built when a point first reaches its submap."""
+
     def __init__(self, submaps: Sequence[Submap], voxel: float) -> None:
         self._submaps, self._voxel = submaps, voxel
         self._index = lru_cache(_INDEXED)(partial(_index, voxel=voxel))
 
     def find(self, points: np.ndarray) -> Iterator[tuple[Submap, np.ndarray, np.ndarray]]:
-        """Gives submaps, rows of `points`, and their anchors. A later match for a row is better than an earlier."""
+        """Yields a submap, rows of [N, 3] `points`, and their anchors in it. A row's last match is its best."""
         pending = np.arange(len(points))
         for submap in self._around(points):
             low, high = submap.bounds
@@ -34,7 +36,7 @@ class AnchorLookup:
                 pending = pending[~settled[pending]]
 
     def _around(self, points: np.ndarray) -> list[Submap]:
-        """Those that the points' bounding sphere may touch, newest first."""
+        """The submaps that the points' bounding sphere may touch, newest first."""
         low, high = np.array([[ufunc.reduce(column, initial=np.nan) for column in points.T] for ufunc in _EXTREMES])
         with np.errstate(invalid="ignore"):  # Points may be infinite.
             gaps = np.linalg.norm(self._spheres[:, :3] - (low + high) / 2, axis=1) - np.linalg.norm(high - low) / 2

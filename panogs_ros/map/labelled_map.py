@@ -16,19 +16,19 @@ from panogs_ros.map.submap import Submap
 from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.splatting.gaussians import Gaussians
 
-_DRAWN = 1000  # voxels from the camera
+_DRAWN = 1000  # voxels from the camera within which submaps are rendered; it bounds the time on a large map
 
 Colours = Callable[[Submap, np.ndarray], np.ndarray]  # gives [N, 3] uint8 for some of a submap's anchors
 
 
 class LabelledMap:
-    """It never changes, so any thread may read it. `PanopticMap` adds loading, saving and queries."""
+    """A map and its labels. It never changes, so any thread may read it. `PanopticMap` adds files and queries."""
 
     def __init__(self, contents: MapData, encoder: ImageTextEncoder, labelling: Labelling | None = None) -> None:
         self.contents, self.encoder = contents, encoder
         self.vocabulary, self.trajectory = contents.vocabulary, contents.trajectory
         self.origin = np.array(contents.metadata.origin, float)
-        self._finder = AnchorLookup(contents.submaps, contents.metadata.voxel)
+        self._lookup = AnchorLookup(contents.submaps, contents.metadata.voxel)
         self.instance_points = InstancePoints(contents)
         self.labelling = labelling or Labelling(self.vocabulary, encoder)
 
@@ -37,7 +37,7 @@ class LabelledMap:
         return self.labelling.instances(self.contents)
 
     def clouds(self, step: int = 1, near: tuple[np.ndarray, float] | None = None) -> Iterator[LabelledCloud]:
-        """Every `step`-th anchor, a submap at a time. `near` is a centre and a radius."""
+        """Yields the labelled points, a submap at a time: every `step`-th one. `near` is a centre and a radius."""
         for submap in self.contents.submaps:
             shown = ~submap.departed if not near or submap.reaches(near[0] - self.origin, near[1]) else np.zeros(0)
             if near and len(shown):
@@ -47,6 +47,7 @@ class LabelledMap:
             yield self._coloured(submap.points(which) + self.origin, *self.labelling.of_anchors(submap, which))
 
     def cloud(self, max_points: int | None = None, near: tuple[np.ndarray, float] | None = None) -> LabelledCloud:
+        """The labelled points of the map, evenly thinned to `max_points`. `near` is a centre and a radius."""
         sizes = [len(submap.anchors) for submap in self.contents.submaps]
         step = -(-sum(sizes) // max(max_points - len(sizes) + 1, 1)) if max_points else 1
         return LabelledCloud.concatenate(list(self.clouds(step, near)))
@@ -65,16 +66,16 @@ class LabelledMap:
         return self.instance_points.colours(instance)[:, :3]
 
     def label(self, points: np.ndarray, stamp: int | None = None) -> LabelledCloud:
-        """Labels [N, 3] points of the world as the anchors at them are labelled. NaN is allowed.
+        """Gives [N, 3] points of the world the labels of the map at their places. NaN is allowed.
 
-        Given the `stamp` of their scan, those on something that was then passing get its label.
+        With the `stamp` of their scan, the points on something that was moving then get its label.
         """
         if stamp is not None:
             return self.label_scan(points, stamp)[0]
         return self._coloured(points, *self._at_anchors(points))
 
     def label_scan(self, points: np.ndarray, stamp: int) -> tuple[LabelledCloud, np.ndarray]:
-        """As `label` does. It also says of each point whether it was moving."""
+        """Labels the points of the scan at `stamp`, and also gives [N] bool: whether each was moving."""
         columns, (numbers, moving) = self._at_anchors(points), self.contents.dynamic_objects.tracks.at(stamp, points)
         for column, values in zip(columns, self.labelling.of_movers(self.contents), strict=True):
             column[numbers > 0] = values[numbers[numbers > 0]]
@@ -83,7 +84,7 @@ class LabelledMap:
     def draw(
         self, camera: Camera, world_from_camera: np.ndarray, colours: Colours | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Colour in 0..1, depth and alpha. With `colours`, each Gaussian has that of its anchor."""
+        """Renders the Gaussians as colour in 0..1, depth and alpha. `colours` replaces their own, by anchor."""
         from panogs_ros.splatting.rasteriser import render  # This brings torch, which a query need not wait for.
 
         map_from_camera, parts = rigid(translation=-self.origin) @ world_from_camera, []
@@ -95,13 +96,13 @@ class LabelledMap:
         return render(Gaussians.concatenate(parts), camera, invert(map_from_camera), self.encoder.device)
 
     def render(self, camera: Camera, world_from_camera: np.ndarray, colours: Colours | None = None) -> np.ndarray:
-        """[H, W, 3] uint8 RGB."""
+        """Renders an [H, W, 3] uint8 RGB picture. `world_from_camera` is of the optical frame, with z forward."""
         return np.rint(255 * self.draw(camera, world_from_camera, colours)[0]).astype(np.uint8)
 
     def _at_anchors(self, points: np.ndarray) -> list[np.ndarray]:
-        """Their classes, instances and confidences."""
+        """The classes, instances and confidences of the anchors at [N, 3] points of the world."""
         columns = [np.zeros(len(points), kind) for kind in (np.uint16, np.uint32, np.float32)]
-        for submap, rows, anchors in self._finder.find((points - self.origin).astype(np.float32)):
+        for submap, rows, anchors in self._lookup.find((points - self.origin).astype(np.float32)):
             for column, values in zip(columns, self.labelling.of_anchors(submap, anchors), strict=True):
                 column[rows] = values
         return columns

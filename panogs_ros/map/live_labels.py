@@ -10,7 +10,7 @@ from panogs_ros.map.results import LabelledCloud
 
 
 def label_scan(known: LabelledMap, scan: Scan) -> LabelledCloud:
-    """Its points stay in the sensor's frame."""
+    """Labels a scan from the map so far. The points of the result stay in the sensor's frame."""
     map_from_sensor = rigid(translation=-known.origin) @ scan.world_from_sensor
     heads, runs = _runs(np.ascontiguousarray(scan.points), map_from_sensor, known.contents.metadata.voxel)
     found = known.label(heads + known.origin)
@@ -20,7 +20,7 @@ def label_scan(known: LabelledMap, scan: Scan) -> LabelledCloud:
 
 @njit(cache=True, nogil=True)
 def _runs(points: np.ndarray, map_from_sensor: np.ndarray, voxel: float) -> tuple[np.ndarray, np.ndarray]:
-    """The [R, 3] first point of each run, in the map, and each of the [N] points' run."""
+    """Finds runs of points in one voxel. Gives the [R, 3] first point of each, in the map, and each point's run."""
     heads, runs, cell, count = np.empty((len(points), 3)), np.empty(len(points), np.intp), np.full(3, np.nan), 0
     for i in range(len(points)):
         new = False

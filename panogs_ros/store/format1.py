@@ -11,7 +11,7 @@ from panogs_ros.config.documents import validate
 from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.map.dynamic_objects import DynamicObjects
-from panogs_ros.map.keyframe_images import album_of_picture
+from panogs_ros.map.keyframe_images import from_format1_picture
 from panogs_ros.map.map_data import MapData, MapMetadata
 from panogs_ros.map.submap import Submap
 from panogs_ros.store.record_file import DamagedMapError, RecordFile
@@ -49,7 +49,7 @@ def read_format1(path: Path, index: dict[str, Any]) -> MapData:
             trajectory,
             tuple(read(f"submap-{number}", Submap) for number in range(index["submaps"])),
             read("movers", DynamicObjects),
-            tuple(album_of_picture(p.pixels, p.lens, p.world_from_camera, trajectory.poses) for p in pictures),
+            tuple(from_format1_picture(p.pixels, p.lens, p.world_from_camera, trajectory.poses) for p in pictures),
         )
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedMapError.of(path, f"has been changed ({error})") from error

@@ -22,12 +22,14 @@ _PLAIN = Camera("plain", 960, 540, 680, 680, 479.5, 269.5)
 
 @dataclass(frozen=True, eq=False)
 class CameraPath:
+    """A camera and the poses that it renders from."""
+
     camera: Camera
     poses: dict[int, np.ndarray]  # world_from_camera, by the frame's number
     rate: float = _RATE  # frames a second
 
     def with_lens(self, size: tuple[int, int] | None, degrees: float | None) -> "CameraPath":
-        """Pixels stay square. `degrees` is the field of view from left to right, which by default stays as it is."""
+        """The same poses with another image size, or field of view from left to right. Pixels stay square."""
         if not size and not degrees:
             return self
         width, height = size or (self.camera.width, self.camera.height)
@@ -35,6 +37,7 @@ class CameraPath:
         return replace(self, camera=Camera("", width, height, focal, focal, (width - 1) / 2, (height - 1) / 2))
 
     def take(self, which: slice) -> "CameraPath":
+        """Keeps a slice of the poses."""
         if not (numbers := list(self.poses)[which]):
             raise InputError(f"--frames picks none of the {len(self.poses)} poses. They count from 0.")
         return CameraPath(self.camera, {number: self.poses[number] for number in numbers}, self.rate)
@@ -55,7 +58,7 @@ def along(known: PanopticMap, camera: str | None, file: Path | None) -> CameraPa
 
 
 def looking(eye: Sequence[float], target: Sequence[float]) -> CameraPath:
-    """Upright. Straight down, it has x to the right."""
+    """One upright camera at `eye` that looks at `target`. If it looks straight down, x is to its right."""
     if np.allclose(eye, target, rtol=0):
         raise InputError("--from and --to are the same point. Give the camera something to look at.")
     ahead = unit(np.subtract(target, eye))

@@ -16,11 +16,14 @@ _OVERLAY = 1200  # pixels across
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """Three pictures from one keyframe, for the report."""
+
     scan: int
     pictures: list[np.ndarray]  # the input, the render, and the classes over the input
 
 
 def compare(known: PanopticMap, photo: KeyframeImage, world_from_camera: np.ndarray, classes: Layer) -> Comparison:
+    """Renders the map and its classes from where a keyframe image was taken."""
     camera = reduced(photo.camera, _PIXELS)
     pixels = cv2.resize(photo.pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
     colours = known.render(camera, world_from_camera)
@@ -29,7 +32,7 @@ def compare(known: PanopticMap, photo: KeyframeImage, world_from_camera: np.ndar
 
 
 def overlay(photo: KeyframeImage) -> np.ndarray:
-    """Dimmed and large, so that the points stand out."""
+    """Draws a keyframe image's scan points on it. The image is dimmed and enlarged, so that they stand out."""
     camera = photo.camera.resized(_OVERLAY, round(_OVERLAY * photo.camera.height / photo.camera.width))
     pixels = cv2.convertScaleAbs(cv2.resize(photo.pixels, (camera.width, camera.height)), alpha=0.7)
     return draw_overlay(pixels, camera, photo.points.astype(np.float32))

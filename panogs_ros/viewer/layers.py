@@ -25,6 +25,8 @@ _SAMPLED, _SEGMENTS = 8, 400  # submaps, and segments of each, to find the princ
 
 @dataclass(frozen=True)
 class Layer:
+    """One way to colour the map, with its legend."""
+
     colours: Colours
     caption: str
     key: dict[str, tuple[int, int, int]] = field(default_factory=dict)
@@ -32,19 +34,23 @@ class Layer:
 
 
 def distinct(numbers: np.ndarray | int) -> np.ndarray:
-    """A colour for each, unlike its neighbours'."""
+    """A colour for each number, which differs clearly from those of the numbers next to it."""
     return _DISTINCT[numbers % len(_DISTINCT)]
 
 
 def shade(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Maps values to the colours of `RAMP`, from `low` to `high`."""
     return RAMP[(255 * np.clip((values - low) / (high - low), 0, 1)).astype(np.uint8)]
 
 
 def colour(known: PanopticMap) -> Layer:
+    """Shows the map's true colours."""
     return Layer(_true_colours, "The Gaussians' colours.")
 
 
 def classes(known: PanopticMap) -> Layer:
+    """Colours each point by its class."""
+
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         return known.labelling.palette[known.labelling.predictions(submap).labels].take(submap.segments[anchors], 0)
 
@@ -56,6 +62,8 @@ def classes(known: PanopticMap) -> Layer:
 
 
 def instances(known: PanopticMap) -> Layer:
+    """Colours each countable thing by its id."""
+
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         ids = known.labelling.of_anchors(submap, anchors)[1]
         return np.where(ids[:, None] > 0, distinct(ids), _greys(submap, anchors))
@@ -64,6 +72,8 @@ def instances(known: PanopticMap) -> Layer:
 
 
 def parts(known: PanopticMap) -> Layer:
+    """Gives each part of an object its own colour."""
+
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         return _where_seen(distinct(submap.parts.of_segments), submap, anchors)
 
@@ -71,7 +81,7 @@ def parts(known: PanopticMap) -> Layer:
 
 
 def features(known: PanopticMap) -> Layer:
-    """Submaps have bases of their own, so the components are found in the encoder's space."""
+    """Shows the principal components of the language features, in the encoder's space, which all submaps share."""
     scenes = [submap.regions for submap in known.contents.submaps if submap.regions.evidence.any()]
     if not scenes:
         return Layer(_true_colours, "No camera has seen the map yet.")
@@ -87,6 +97,8 @@ def features(known: PanopticMap) -> Layer:
 
 
 def uncertainty(known: PanopticMap) -> Layer:
+    """Shows how unsure each label is."""
+
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         return _where_seen(shade(1 - known.labelling.predictions(submap).confidences, 0, 1), submap, anchors)
 
@@ -94,6 +106,8 @@ def uncertainty(known: PanopticMap) -> Layer:
 
 
 def variance(known: PanopticMap) -> Layer:
+    """Shows how much the views disagreed on each point's features."""
+
     def colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
         shades = shade(submap.variances[anchors].astype(np.float32), *_VARIANCES)
         return np.where(submap.evidence[anchors, None] > 0, shades, np.array(UNLABELLED, np.uint8))
@@ -159,7 +173,7 @@ def _true_colours(submap: Submap, anchors: np.ndarray) -> np.ndarray:
 
 
 def _greys(submap: Submap, anchors: np.ndarray) -> np.ndarray:
-    """[N, 1] dim enough that colours stand out, with the texture to tell where one is."""
+    """[N, 1] grey levels that are dim enough for colours to stand out, and still show the texture."""
     return 45 + _true_colours(submap, anchors)[:, 1:2] // 2
 
 
@@ -169,7 +183,7 @@ def _where_seen(of_segments: np.ndarray, submap: Submap, anchors: np.ndarray) ->
 
 
 def _best_seen(regions: Regions) -> np.ndarray:
-    """The features of some segments."""
+    """The language features of the segments that were seen best."""
     rows = np.argsort(-regions.evidence)[: min(_SEGMENTS, np.count_nonzero(regions.evidence))]
     return regions.descriptors[rows] @ regions.basis
 

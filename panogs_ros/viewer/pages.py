@@ -26,5 +26,5 @@ PAGES.filters |= {
 
 
 def panel(part: str, *values: object) -> str:
-    """One of the macros of panel.html."""
+    """Renders a part of the viewer's side panel, which is a macro in panel.html."""
     return str(getattr(PAGES.get_template("panel.html").module, part)(*values))

@@ -1,4 +1,4 @@
-"""The best picture of each instance, cut from the map's photos."""
+"""The best picture of each instance, cut from the map's keyframe images (photos)."""
 
 from dataclasses import astuple
 
@@ -16,45 +16,45 @@ from panogs_ros.panoptic_map import PanopticMap
 
 _TRIED = 8  # photos that would show it largest, if nothing hid it
 _FEW = 3  # of a photo's scan points; with fewer on it, an instance is taken to be hidden
-_MARGIN = 1.3
+_MARGIN = 1.3  # the side of a portrait over that of the instance in it
 _FRAME_COLOUR = 255, 220, 0
 _LEAST = 48  # pixels of the photo across a portrait
 
 
 class Gallery:
-    """A map's photos that have a picture, numbered in the order of their scans. Each is read when it is asked for."""
+    """A map's keyframe images that have a picture, in the order of their scans. Each is read when it is needed."""
 
     def __init__(self, known: PanopticMap) -> None:
         self._known, path = known, known.trajectory.poses
         every = (
-            (album, row, int(album.scans[row]))
-            for album in known.images
-            for row in np.flatnonzero(album.pictured).tolist()
+            (batch, row, int(batch.scans[row]))
+            for batch in known.images
+            for row in np.flatnonzero(batch.pictured).tolist()
         )
         self._places = sorted((place for place in every if place[2] < len(path)), key=lambda place: place[2])
         self._scans = np.array([scan for _, _, scan in self._places], int)
-        self._lenses = np.array([album.lenses[row] for album, row, _ in self._places])
-        self._mounts = np.reshape([album.sensor_from_cameras[row] for album, row, _ in self._places], (-1, 4, 4))
+        self._lenses = np.array([batch.lenses[row] for batch, row, _ in self._places])
+        self._mounts = np.reshape([batch.sensor_from_cameras[row] for batch, row, _ in self._places], (-1, 4, 4))
         self.poses = path[self._scans] @ self._mounts  # [K, 4, 4] world_from_camera
         self.cameras: dict[str, list[int]] = {}  # each one's photos, by its name
-        for number, (album, _, _) in enumerate(self._places):
-            self.cameras.setdefault(album.camera_name, []).append(number)
+        for number, (batch, _, _) in enumerate(self._places):
+            self.cameras.setdefault(batch.camera_name, []).append(number)
 
     def __len__(self) -> int:
         return len(self._places)
 
     def __getitem__(self, number: int) -> KeyframeImage:
-        album, row, _ = self._places[number]
-        return album[row]
+        batch, row, _ = self._places[number]
+        return batch[row]
 
     def fullest(self, camera: str) -> KeyframeImage:
-        """Its photo with the most points of a scan."""
+        """The camera's photo that keeps the most points of its scan."""
         places = (self._places[number] for number in self.cameras[camera])
-        album, row, _ = max(places, key=lambda place: place[0].point_counts[place[1]])
-        return album[row]
+        batch, row, _ = max(places, key=lambda place: place[0].point_counts[place[1]])
+        return batch[row]
 
     def portrait(self, instance: Instance, side: int) -> tuple[np.ndarray | None, str]:
-        """A square picture, and where it is from."""
+        """A square picture of an instance, and a sentence that says where the picture is from."""
         if (picture := self.crop(instance, side)) is not None:
             return picture, "From the input image that shows it best."
         if not self._known.instance_points.track(instance) and (picture := self._render(instance, side)) is not None:
@@ -62,7 +62,7 @@ class Gallery:
         return None, "No image that the map keeps shows it."
 
     def crop(self, instance: Instance, side: int) -> np.ndarray | None:
-        """From the photo that shows most of it. The photo's own scan tells what was hidden or absent."""
+        """Cuts an instance from the photo that shows most of it. The photo's scan tells whether it was hidden."""
         if not len(self):
             return None
         boxes = self._boxes(instance)
@@ -81,7 +81,7 @@ class Gallery:
         return _framed(picture, (frame - (x, y)) / width)
 
     def _render(self, instance: Instance, side: int) -> np.ndarray | None:
-        """The Gaussians, from where on the path a camera framed it best."""
+        """Renders an instance from the place on the path where a camera framed it best."""
         path, firsts = self._known.trajectory.poses, first_photos(self._known).values()
         if not firsts:
             return None
@@ -98,7 +98,7 @@ class Gallery:
         return _framed(picture, (frame - (x, y)) / width)
 
     def _boxes(self, instance: Instance) -> np.ndarray:
-        """[K, 7] where it was at each photo; NaN where that is not known."""
+        """[K, 7] the instance's box at the time of each photo; NaN where that is not known."""
         if not (number := self._known.instance_points.track(instance)):
             return np.tile(instance.box, (len(self), 1))
         tracks = self._known.contents.dynamic_objects.tracks
@@ -110,16 +110,16 @@ class Gallery:
 def first_photos(known: PanopticMap) -> dict[str, KeyframeImage]:
     """Each camera's first photo, by its name. It gives the camera's lens and mount, even if it has no picture."""
     firsts: dict[str, KeyframeImage] = {}
-    for album in sorted(known.contents.images, key=lambda album: album.scans[0]):
-        firsts.setdefault(album.camera_name, album[0])
+    for batch in sorted(known.contents.images, key=lambda batch: batch.scans[0]):
+        firsts.setdefault(batch.camera_name, batch[0])
     return firsts
 
 
 def _share_in(box: np.ndarray, points: np.ndarray, world_from_camera: np.ndarray) -> float:
-    """Of a photo's points; 0 for only a few."""
+    """The share of a photo's points that lie in a box, or 0 if only a few do."""
     box_from_camera = invert(rigid(axes(box[6]), box[:3])) @ world_from_camera
     x, y, z = transform(box_from_camera.astype(np.float32), points.astype(np.float32)).T
-    # The lowest part of the box holds ground, which is no sight of the instance.
+    # The lowest part of the box holds ground, which does not show that the instance is visible.
     hits = np.count_nonzero((abs(x) <= box[3] / 2) & (abs(y) <= box[4] / 2) & (z <= box[5] / 2) & (z > -0.35 * box[5]))
     return hits / len(points) if hits >= _FEW else 0
 
@@ -141,12 +141,12 @@ def _turned(turn: Turn, pose: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _framed(picture: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """`frame` is in fractions of its side."""
+    """Draws a rectangle on a square picture. Its [2, 2] corners are fractions of the picture's side."""
     return cv2.rectangle(picture, *(frame * len(picture)).astype(int).tolist(), _FRAME_COLOUR)
 
 
 def _square(frame: np.ndarray, lens: np.ndarray) -> tuple[int, int, int]:
-    """The left, top and side of a square about it, within the image."""
+    """The left, top and side of a square around a rectangle, within the image."""
     side = int(min(max(_MARGIN * np.ptp(frame, axis=0).max(), _LEAST), *lens[:2]))
     x, y = np.clip(frame.mean(0) - side / 2, 0, lens[:2] - side).astype(int).tolist()
     return x, y, side

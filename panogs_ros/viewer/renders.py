@@ -26,6 +26,7 @@ _KEPT = 32  # submaps whose colours are kept from frame to frame
 
 
 def painter(known: PanopticMap, show: str, query: str) -> Painter:
+    """The function that draws a picture for a choice of --show."""
     if show == "colour":
         return known.render
     if show in ("depth", "metres"):
@@ -35,34 +36,38 @@ def painter(known: PanopticMap, show: str, query: str) -> Painter:
     return _painter_of(known, heat(known, query) if show == "heat" else Matches(known, known.query(query)).layer())
 
 
-def write(paint: Painter, shots: CameraPath, output: Path, floats: bool, overwrite: bool) -> list[Path]:
-    """An image, a video, or a folder of numbered images, as `output`'s suffix says. Gives the files."""
+def write(paint: Painter, camera_path: CameraPath, output: Path, floats: bool, overwrite: bool) -> list[Path]:
+    """Writes an image, a video, or a folder of numbered images, as `output`'s suffix says. Returns the files."""
     suffix = output.suffix.lower()
     if floats and suffix and not output.is_dir() and suffix not in (".tif", ".tiff"):
         raise InputError("Depth in metres is written as TIFF. Name a .tiff file, or a folder.")
     if output.is_dir() or not suffix:
-        files = [output / f"{number:06d}{'.tiff' if floats else '.png'}" for number in shots.poses]
-    elif suffix in _CODECS or (suffix in IMAGES and len(shots.poses) == 1):
+        files = [output / f"{number:06d}{'.tiff' if floats else '.png'}" for number in camera_path.poses]
+    elif suffix in _CODECS or (suffix in IMAGES and len(camera_path.poses) == 1):
         files = [output]
     elif suffix in IMAGES:
-        raise InputError(f"One image cannot hold {len(shots.poses)} frames. Name a folder or a video, or one frame.")
+        raise InputError(
+            f"One image cannot hold {len(camera_path.poses)} frames. Name a folder or a video, or one frame."
+        )
     else:
         raise InputError(f"Cannot write {suffix} files. Use {' '.join([*IMAGES, *_CODECS])}, or make it a folder.")
     for file in files:
-        _make_way(file, overwrite)
-    poses = track(shots.poses.values(), "Rendering", console=Console(stderr=True), disable=len(shots.poses) == 1)
-    pictures = (paint(shots.camera, pose) for pose in poses)
+        _check_writable(file, overwrite)
+    poses = track(
+        camera_path.poses.values(), "Rendering", console=Console(stderr=True), disable=len(camera_path.poses) == 1
+    )
+    pictures = (paint(camera_path.camera, pose) for pose in poses)
     for file in files:
         with staged(file) as path:
             if file.suffix.lower() in _CODECS:
-                _write_video(path.absolute(), pictures, shots)  # FFmpeg takes a leading "name:" for a protocol.
+                _write_video(path.absolute(), pictures, camera_path)  # FFmpeg takes a leading "name:" for a protocol.
             else:
                 _write_image(path, next(pictures))
-            _make_way(file, overwrite)  # It may have come meanwhile.
+            _check_writable(file, overwrite)  # It may have come meanwhile.
     return files
 
 
-def _make_way(file: Path, overwrite: bool) -> None:
+def _check_writable(file: Path, overwrite: bool) -> None:
     if file.is_dir() or file.is_symlink():
         raise InputError(f"{file} exists, as a {'link' if file.is_symlink() else 'folder'}. Name another output.")
     if file.exists() and not overwrite:
@@ -74,14 +79,14 @@ def _write_image(path: Path, picture: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(path.suffix, picture[..., ::-1] if picture.ndim == 3 else picture)[1].tobytes())
 
 
-def _write_video(path: Path, pictures: Iterable[np.ndarray], shots: CameraPath) -> None:
-    width, height = shots.camera.width // 2 * 2, shots.camera.height // 2 * 2  # Codecs take even sizes.
+def _write_video(path: Path, pictures: Iterable[np.ndarray], camera_path: CameraPath) -> None:
+    width, height = camera_path.camera.width // 2 * 2, camera_path.camera.height // 2 * 2  # Codecs take even sizes.
     codec = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()])
-    video = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, round(shots.rate, 2), (width, height))
+    video = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, round(camera_path.rate, 2), (width, height))
     for picture in pictures:
         video.write(cv2.cvtColor(picture[:height, :width], cv2.COLOR_RGB2BGR))
     video.release()
-    if cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT) < len(shots.poses):  # OpenCV raises no errors.
+    if cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT) < len(camera_path.poses):  # OpenCV raises no errors.
         raise OSError(errno.EIO, "the video came out short")
 
 
@@ -96,6 +101,6 @@ def _metres(known: PanopticMap, camera: Camera, world_from_camera: np.ndarray) -
 
 
 def _depth(known: PanopticMap, camera: Camera, world_from_camera: np.ndarray) -> np.ndarray:
-    """Red is near. The scale is fixed, so a video does not flicker."""
+    """Depth as colours, with red for near. The scale is fixed, so that a video does not flicker."""
     voxels = _metres(known, camera, world_from_camera) / known.contents.metadata.voxel
     return shade(np.log(np.maximum(voxels, 1)), *np.log(_DEPTHS[::-1])) * (voxels > 0)[..., None]

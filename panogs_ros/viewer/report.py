@@ -28,11 +28,12 @@ _THUMBNAIL = 128  # pixels
 
 
 def describe_run(stats: RunStats, config: Config) -> dict[str, Any]:
+    """The part of report.json that the run gives: its counts, notices, times and settings."""
     return stats.as_dict() | {"settings": config.model_dump(mode="json")}
 
 
 def write_report(known: PanopticMap, folder: Path, run: dict[str, Any]) -> None:
-    """Its pictures are few and small, whatever the size of the map."""
+    """Writes report.json and report.html. The pictures are few and small, whatever the size of the map."""
     instances, gallery, layer = known.instances(), Gallery(known), classes(known)
     comparisons = [compare(known, gallery[n], gallery.poses[n], layer) for n in _spread(range(len(gallery)), _COMPARED)]
     cameras = dict(islice(gallery.cameras.items(), _CAMERAS))
@@ -81,12 +82,12 @@ def _describe_map(known: PanopticMap, instances: list[Instance]) -> dict[str, An
 
 
 def _spread(numbers: Sequence[int], wanted: int) -> list[int]:
-    """The middles of equal stretches."""
+    """Up to `wanted` of the numbers, evenly spread: the middles of equal stretches."""
     return sorted({numbers[len(numbers) * (2 * n + 1) // (2 * wanted)] for n in range(wanted if numbers else 0)})
 
 
 def _showcase(instances: list[Instance]) -> list[Instance]:
-    """The best of each class, then the second best of each, and so on; shown by class."""
+    """The instances to show: the best of each class, then the second best of each, and so on. Sorted by class."""
     by_class: dict[str, list[Instance]] = {}
     for one in instances:
         by_class.setdefault(one.label, []).append(one)

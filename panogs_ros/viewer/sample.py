@@ -7,7 +7,7 @@ import numpy as np
 from panogs_ros.map.submap import Submap
 from panogs_ros.panoptic_map import PanopticMap
 
-_MAX_POINTS = 1_500_000
+_MAX_POINTS = 1_500_000  # It trades detail against the time that a browser takes to load and draw them.
 _NEAR = 300  # voxels; submaps beyond this are thinned by the square of their distance
 _FARTHEST = 10  # times that; the rest is thinned no more, so that it still shows
 _AIM = 0.004  # radians by which a click may miss
@@ -15,6 +15,8 @@ _AIM = 0.004  # radians by which a click may miss
 
 @dataclass(frozen=True, eq=False)
 class Patch:
+    """The points of one submap that are shown."""
+
     submap: Submap
     anchors: np.ndarray  # [N]
     points: np.ndarray  # [N, 3] float32, from the map's origin, since a browser has no doubles
@@ -23,7 +25,7 @@ class Patch:
 
 
 def sample(known: PanopticMap, focus: np.ndarray, ceiling: float, limit: int = _MAX_POINTS) -> list[Patch]:
-    """`focus` and `ceiling` count from the map's origin."""
+    """Chooses up to `limit` points below a ceiling, most near a focus. Both count from the map's origin."""
     submaps, voxel, patches = known.contents.submaps, known.contents.metadata.voxel, []
     sizes = np.array([len(submap.segments) for submap in submaps])
     distances = np.array([np.linalg.norm(submap.sphere[:3] - focus) for submap in submaps])
@@ -60,7 +62,7 @@ def first_hit(
 
 
 def _steps(sizes: np.ndarray, weights: np.ndarray, limit: int) -> list[int]:
-    """The finest, in inverse proportion to the weights, that keep to the limit."""
+    """How much to thin each submap: as little as the limit allows, in inverse proportion to its weight."""
     scale = weights.min()
     while (sizes // (steps := np.ceil(scale / weights).astype(int))).sum() > limit:
         scale *= 1.2

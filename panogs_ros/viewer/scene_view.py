@@ -15,18 +15,20 @@ from panogs_ros.viewer.layers import Layer
 from panogs_ros.viewer.sample import Patch
 
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]  # between a box's corners
-_PATH = 20_000  # poses
+_PATH = 20_000  # poses that are drawn, at most
 _PATH_COLOUR = 255, 70, 70
-_SUN = np.array([0.36, 0.48, 0.8])
+_SUN = np.array([0.36, 0.48, 0.8])  # the direction of the light
 
 
 class SceneView:
+    """Draws into viser's scene. Each method replaces what it drew before."""
+
     def __init__(self, scene: viser.SceneApi) -> None:
         self._scene = scene
         self._nodes: dict[str, list[Any]] = {}
 
     def points(self, patches: Sequence[Patch], layer: Layer, lit: bool) -> None:
-        """Flat colours show no shape unless they are `lit`."""
+        """Draws the map as points in a layer's colours. `lit` shades them, since flat colours show no shape."""
         nodes = []
         for number, patch in enumerate(patches):
             colours = layer.colours(patch.submap, patch.anchors)
@@ -44,7 +46,7 @@ class SceneView:
         self._replace("map", nodes)
 
     def splats(self, patches: Sequence[Patch]) -> None:
-        """The Gaussians at the patches' anchors, grown to fill the gaps of thinning."""
+        """Draws the Gaussians at the patches' anchors, enlarged to fill the gaps that thinning left."""
         parts = []
         for patch in patches:
             gaussians = patch.submap.placed_gaussians()
@@ -58,13 +60,14 @@ class SceneView:
         )
 
     def path(self, places: np.ndarray) -> None:
+        """Draws the trajectory through [N, 3] places."""
         places = np.r_[places[:: len(places) // _PATH + 1], places[-1:]] if len(places) else places
         self._lines("path", np.stack([places[:-1], places[1:]], 1), np.array(_PATH_COLOUR, np.uint8), 3)
 
     def boxes(
         self, name: str, instances: Sequence[Instance], origin: np.ndarray, colours: np.ndarray, width: float
     ) -> None:
-        """`colours` is [N, 3], or [3] for all."""
+        """Draws the boxes of instances, as the group `name`. `colours` is [N, 3], or [3] for all."""
         edges = (corners(np.reshape([one.box for one in instances], (-1, 7))) - origin)[:, _EDGES]
         each = np.broadcast_to(colours.reshape(-1, 1, 1, 3), edges.shape)
         self._lines(name, edges.reshape(-1, 2, 3), each.reshape(-1, 2, 3), width)
@@ -76,7 +79,7 @@ class SceneView:
         )
 
     def _replace(self, group: str, nodes: list[Any]) -> None:
-        """A node takes the place of one of its name, without a flicker. The group's others go."""
+        """Removes a group's old nodes. viser replaces a node of the same name itself, without a flicker."""
         names = {node.name for node in nodes}
         for node in self._nodes.get(group, []):
             if node.name not in names:
@@ -89,7 +92,7 @@ def _rotations(quats: np.ndarray) -> np.ndarray:
 
 
 def _light(patch: Patch) -> np.ndarray:
-    """[N, 1] by the normal of a Gaussian at each anchor."""
+    """[N, 1] the brightness of each point, from the normal of a Gaussian at its anchor."""
     gaussians, quats = patch.submap.gaussians, np.full((len(patch.submap.segments), 4), (1, 0, 0, 0), np.float32)
     quats[gaussians.anchors] = gaussians.quats
     normals = _rotations(quats.take(patch.anchors, 0))[:, :, 2]

@@ -30,10 +30,12 @@ _PERIOD, _IDLE = 2.0, 4  # While mapping, updates are this many seconds apart, a
 
 
 class Viewer:
+    """Serves the page on `port`, or on the next free one. `url` is its address."""
+
     def __init__(self, port: int) -> None:
         self._server = LoopbackServer(port)
         self.url = self._server.url
-        self._lock, self._stage = threading.RLock(), SceneView(self._server.scene)
+        self._lock, self._scene = threading.RLock(), SceneView(self._server.scene)
         self._due, self._has_map, self._growing = 0.0, False, False
         self._patches: list[Patch] = []
         self._matches: Matches | None = None
@@ -41,6 +43,7 @@ class Viewer:
         self._lay_out(self._server.gui)
 
     def show(self, known: PanopticMap) -> None:
+        """Shows a map in place of the last one, and asks it the current query."""
         with self._lock:
             self._known, self._instances = known, known.instances()
             self._places = known.trajectory.poses[:, :3, 3] - known.origin
@@ -53,7 +56,7 @@ class Viewer:
             self._resample(self._places[-1 if self._growing else 0])
 
     def follow(self, snapshot: Callable[[], PanopticMap]) -> None:
-        """For each scan, once there is a map. It takes snapshots only while a browser is open, and not often."""
+        """Call this after each scan of a growing map. While a browser is open, it shows a snapshot now and then."""
         self._growing, start = True, time.monotonic()
         if start >= self._due and self._server.get_clients():
             self.show(snapshot())
@@ -86,7 +89,7 @@ class Viewer:
         self._server.scene.on_click()(self._handler(self._click))
 
     def _handler(self, action: Callable[[Any], None]) -> Callable[[Any], None]:
-        """viser calls from many threads, and also when this class itself sets a value."""
+        """Wraps an action for viser, which calls from many threads, and also when this class itself sets a value."""
 
         def handle(event: Any) -> None:
             with self._lock:
@@ -96,7 +99,7 @@ class Viewer:
         return handle
 
     def _frame_start(self) -> None:
-        """A room is seen whole, and a drive from above its first pose."""
+        """Sets the first view: of a whole room, or of a drive from above its first pose."""
         voxel, start = self._known.contents.metadata.voxel, self._server.initial_camera
         ahead = unit(self._known.trajectory.poses[0, :3, 0] * (1, 1, 0))
         centre, up, back = self._places[0] + 150 * voxel * ahead, 110, 160  # voxels
@@ -123,11 +126,11 @@ class Viewer:
         layer = self._chosen_layer(name)
         self._legend.content = panel("legend", layer)
         if name == _SPLATS:
-            self._stage.splats(self._patches)
+            self._scene.splats(self._patches)
         else:
-            self._stage.points(self._patches, layer, lit=name != "colour")
+            self._scene.points(self._patches, layer, lit=name != "colour")
         boxed = self._matches.found if self._matches and name == _MATCHES else self._movers()
-        self._stage.boxes("boxes", boxed, origin, distinct(np.array([one.id for one in boxed], int)), 2)
+        self._scene.boxes("boxes", boxed, origin, distinct(np.array([one.id for one in boxed], int)), 2)
 
     def _chosen_layer(self, name: str) -> Layer:
         if name == _HEAT and self._form.text:
@@ -139,10 +142,10 @@ class Viewer:
         return LAYERS.get(name, LAYERS["colour"])(self._known)
 
     def _draw_path(self) -> None:
-        self._stage.path(self._places if self._path.value else self._places[:0])
+        self._scene.path(self._places if self._path.value else self._places[:0])
 
     def _movers(self) -> list[Instance]:
-        """They have boxes, and no points in the map."""
+        """The instances that moved. They have boxes, and no points in the map."""
         ids = set(self._known.contents.dynamic_objects.ids.tolist())
         return [one for one in self._instances if one.id in ids]
 
@@ -181,7 +184,7 @@ class Viewer:
         return self._describe(*hit[1:]) if hit else self._select(None, panel("note", "Nothing is there."))
 
     def _describe(self, patch: Patch, row: int) -> None:
-        """While a query's matches are lit, a click on one shows it as that match."""
+        """Shows what a clicked point belongs to. While matches are shown, that is its match."""
         known, anchor, point = self._known, patch.anchors[[row]], patch.points[row] + self._known.origin
         (label,), (number,), (confidence,) = known.labelling.of_anchors(patch.submap, anchor)
         instance = next((one for one in self._instances if one.id == number), None)
@@ -192,6 +195,6 @@ class Viewer:
         self._select(instance, panel("spot", name, confidence, point))
 
     def _select(self, instance: Instance | None, otherwise: str = "") -> None:
-        self._stage.boxes("selected", [instance] if instance else [], self._known.origin, _WHITE, 4)
+        self._scene.boxes("selected", [instance] if instance else [], self._known.origin, _WHITE, 4)
         card = panel("card", instance, *Gallery(self._known).portrait(instance, _PORTRAIT)) if instance else otherwise
         self._card.content = card

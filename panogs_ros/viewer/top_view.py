@@ -10,16 +10,16 @@ from panogs_ros.panoptic.boxes import corners
 from panogs_ros.panoptic_map import PanopticMap
 
 _SIDE = 1000  # pixels, at most
-_POINTS = 1_000_000
+_POINTS = 1_000_000  # about one for each pixel
 _PATH, _BOXES = 2000, 1000  # poses and instances, at most
 _OVER_SENSOR, _OVER_FLOOR = 0.4, 1.9  # metres; a room is cut above both
 _STRAYS = 0.5  # percent of the points on each side, which may lie outside the picture
-_UNLABELLED = 215
+_UNLABELLED = 215  # a grey level, lighter than the classes
 
 
 @dataclass(frozen=True, eq=False)
 class TopView:
-    """It has x to the right and y up. Outlines are in its pixels."""
+    """A picture of the map from above, with x to the right and y up. The path and the boxes are in its pixels."""
 
     pixels: np.ndarray  # [H, W, 3] uint8, the classes' colours
     cell: float  # metres a pixel
@@ -33,6 +33,7 @@ class TopView:
 
 
 def draw_top_view(known: PanopticMap, instances: list[Instance]) -> TopView:
+    """Draws the classes from above, under any roof, with the trajectory and the instances' boxes."""
     cloud, path = known.cloud(_POINTS), known.trajectory.poses[:, :3, 3]
     some = np.r_[cloud.points[:: len(cloud.points) // 20_000 + 1], path][:, :2]
     inner = np.r_[np.percentile(some, [_STRAYS, 100 - _STRAYS], axis=0), path[:, :2]]

@@ -7,12 +7,11 @@ from panogs_ros.quality.verdict import graded
 
 
 def check_map(totals: dict[str, int]) -> Iterator[Check]:
-    """`totals` is the "map" entry of report.json."""
+    """Checks that enough of the map was seen and labelled. `totals` is the "map" entry of report.json."""
     seen, labelled = (totals[name] / max(totals["points"], 1) for name in ("seen points", "labelled points"))
     advice = "Look at the calibration overlay, add cameras, or raise --quality."
     finding = f"The 2D models saw {seen:.0%} of the points directly."
     yield graded("Coverage", seen, (0.03, 0.01), finding, advice, "coverage")
     finding = f"{labelled:.0%} of the points have a class, and there are {totals['instances']:,} instances."
-    yield graded(
-        "Labels", labelled, (0.01, 0), finding, "Try `panogs relabel` with classes that are in the scene.", "classes"
-    )
+    advice = "Try `panogs relabel` with classes that are in the scene."
+    yield graded("Labels", labelled, (0.01, 0), finding, advice, "classes")
