@@ -7,7 +7,8 @@ from panogs_ros.core.camera import Camera
 from panogs_ros.core.depth import depth_points
 from panogs_ros.core.frame import Frame, Scan
 from panogs_ros.core.geometry import rigid, transform
-from panogs_ros.motion.free_space import FreeSpace, directions
+from panogs_ros.motion.free_space import FreeSpace
+from panogs_ros.motion.range_image import directions
 from panogs_ros.simulation import Lidar
 from panogs_ros.simulation.parts import Shape, part
 from panogs_ros.voxels.ground import heights_above_ground

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fakes import fake_models
+from scenes import quick_config, small_street
 from scipy.spatial.transform import Rotation
 
+from panogs_ros import Mapper
 from panogs_ros.core.frame import Frame
 from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.core.run_stats import RunStats
@@ -75,3 +78,13 @@ def test_a_stored_map_needs_poses_or_an_initial_pose():
         odometry.locate(frame)
     odometry.set_initial_pose(START)
     np.testing.assert_allclose(odometry.locate(replace(frame, stamp=1)).world_from_sensor, START)
+
+
+def test_a_mapper_follows_the_source_that_it_is_given():
+    mapper = Mapper(quick_config(**{"splatting.steps": 0}), models=fake_models(), odometry=Wheels())
+    mapper.set_initial_pose(START)
+    for frame in small_street(3):
+        mapper.add(frame)
+    np.testing.assert_allclose(mapper.snapshot().trajectory.poses[0], START, atol=1e-9)
+    mapper.flush()
+    np.testing.assert_allclose(mapper.snapshot().trajectory.poses[-1], START @ ahead(0.4), atol=1e-6)

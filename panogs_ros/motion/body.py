@@ -10,7 +10,8 @@ import numpy as np
 from panogs_ros.core.frame import Scan
 from panogs_ros.core.geometry import separation, squared_lengths, transform
 from panogs_ros.core.vectors import serial
-from panogs_ros.motion.free_space import FreeSpace, directions
+from panogs_ros.motion.free_space import FreeSpace
+from panogs_ros.motion.range_image import directions
 
 _ROWS, _COLUMNS = 120, 240
 # Cells near a cell; further up and down, as the outermost beams are never enclosed by others.

@@ -41,11 +41,11 @@ class SegmentedScan:
         specks too, but those line up with the other scans' specks.
         """
         free = self.free or FreeSpace(self.scan)
-        cloud = np.concatenate([each.specks_in_world() for each in (free, *self.witnesses)])
+        cloud = np.concatenate([each.specks_in_world for each in (free, *self.witnesses)])
         places, airborne = cloud[: len(free.specks)], free.kinds == LONE
         if distant := [other for other in self.witnesses if abs(other.stamp - free.stamp) >= _LASTING]:
             unmet = np.flatnonzero(~airborne & ~np.any([other.meets(places) for other in distant], axis=0))
-            others = np.concatenate([other.specks_in_world()[other.kinds != LONE] for other in distant])
+            others = np.concatenate([other.specks_in_world[other.kinds != LONE] for other in distant])
             airborne[unmet] = np.isinf(quick_tree(others).query(places[unmet], distance_upper_bound=_AGAIN)[0])
         ranges = np.linalg.norm(self.scan.points[free.specks], axis=1)
         far = np.flatnonzero(airborne & (ranges > _SURE))

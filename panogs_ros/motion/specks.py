@@ -31,7 +31,7 @@ def find_specks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of a scan's specks, and the kind of each.
 
-    `cells` and `ranges` are as `free_space.directions` gives them for a `grid` of rows and columns.
+    `cells` and `ranges` are as `range_image.directions` gives them for a `grid` of rows and columns.
     """
     steps, angles, sides = _nearest_first(*grid)
     heads, following = _link_cells(cells, ranges, grid[0] * grid[1])

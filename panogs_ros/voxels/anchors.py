@@ -55,7 +55,7 @@ class AnchorGrid:
         return self._store.take(slice(len(self)))
 
     def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> np.ndarray:
-        """Adds a scan's finite points, and returns the anchor of each."""
+        """Adds [N, 3] finite points, seen from one [3] origin or from [N, 3], and returns the anchor of each."""
         sensor_origins = np.broadcast_to(sensor_origin.astype(np.float32), points.shape)
         hits, stamps = (np.broadcast_to(each, len(points)) for each in (np.int32(1), np.int64(stamp)))
         return self._take_in(Anchors(np.ascontiguousarray(points, np.float32), sensor_origins, hits, stamps))
