@@ -1,4 +1,4 @@
-"""Pays for what is slow the first time, before any real scan waits for it. It maps simulated streets to do so."""
+"""Loads the models and compiles the kernels before any real scan waits for them, by mapping a simulated street."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ _street = partial(Street, image_size=(96, 96), lidar=Lidar(columns=270))
 
 
 def warm_up(config: Config, models: Models) -> None:
-    """Brings the kernels and the models of live mapping into this process."""
+    """Loads into this process the kernels and the models that live mapping uses."""
     mapper = Mapper(_small(config), models=models)
     for frame in _street(2):
         if scan := mapper.locate(frame):
@@ -32,7 +32,10 @@ def warm_up(config: Config, models: Models) -> None:
 
 
 def prepare(config: Config) -> None:
-    """Fills the caches on disk. A kernel is compiled for the types that it meets, so this takes each way to them."""
+    """Fills the caches on disk, for `panogs prepare`.
+
+    numba compiles a kernel for each set of argument types, so this runs each kind of input and of command.
+    """
     models, config = load_models(config), _small(config)
     warm_up(config, models)
     depths = Mapper(config, models=models)
@@ -42,15 +45,16 @@ def prepare(config: Config) -> None:
     with TemporaryDirectory() as folder:
         bag, output = write_bag(_street(20, speed=12), Path(folder, "drive.bag")), Path(folder, "map")
         pipeline.run(open_source(bag), output, config, scan_labels=True, models=models)
-        known = PanopticMap.load(output, models.encoder)
-        known.query("wheel", parts=True)
-        known.label(known.cloud().points)
-        again = Mapper(config, models=models, start=known)  # A stored submap's arrays are read-only.
+        map_ = PanopticMap.load(output, models.encoder)
+        map_.query("wheel", parts=True)
+        map_.label(map_.cloud().points)
+        again = Mapper(config, models=models, start=map_)  # A stored submap's arrays are read-only.
         for frame in _street(2, posed=True):
             again.add(replace(frame, stamp=frame.stamp + 10 * SECOND, images=()))
         again.finish()
 
 
 def _small(config: Config) -> Config:
+    """The same settings with a short range and the default input, so that the simulated street maps quickly."""
     mapping = MappingSettings(lidar_range=20, depth_range=20, depth_voxel=0.2, novelty=0.9)
     return config.model_copy(update={"input": InputSettings(), "mapping": mapping})

@@ -1,1 +1,1 @@
-"""Many recordings, one Ray task for each."""
+"""`panogs batch`: maps many recordings, each in one Ray task."""

@@ -1,4 +1,4 @@
-"""Ray: a private one on this machine, or a cluster by its address."""
+"""Connects to Ray: a private instance on this machine, or a cluster by its address."""
 
 import logging
 import os
@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 
 from panogs_ros.errors import InputError
 
-CPUS = 4  # for a recording; beyond that, a second recording is the better use of them
+CPUS = 4  # for one recording; further CPUs are better used for a second recording
 
 
 @contextmanager
 def private() -> Iterator[None]:
-    """Ray nodes that are started within this listen on loopback alone, and call nobody."""
-    # Despite its name, the second is what makes Ray take 127.0.0.1 for its address, on Linux too.
+    """Makes the Ray nodes that start within this context listen on loopback only, and contact no other host."""
+    # Despite its name, the second variable makes Ray use 127.0.0.1 as its address, on Linux too.
     with patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
         from ray._private import node, ray_constants
 
@@ -30,6 +30,7 @@ def private() -> Iterator[None]:
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
+    """Connects to the cluster at `address`, or starts a private Ray if that is None."""
     if not find_spec("ray"):
         raise InputError("A batch needs Ray, which is not installed. Run pip install ray.")
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
@@ -37,13 +38,13 @@ def connected(address: str | None) -> Iterator[None]:
         with private():
             import ray
 
-            # Tasks pass only paths, so the object store needs none of the third of the memory that it would take.
+            # Tasks pass only paths, so the object store can be small. By default it takes a third of the memory.
             session = ray.init("local", include_dashboard=False, object_store_memory=100 << 20, **options)
     else:
         import ray
 
         try:
-            _knock(address)
+            _check_reachable(address)
             session = ray.init(address, **options)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise InputError(
@@ -54,8 +55,11 @@ def connected(address: str | None) -> Iterator[None]:
         yield
 
 
-def share(cpus: int | None, device: str) -> tuple[int, int]:
-    """The CPUs and GPUs for one recording. Ray would wait for ever for more than any node has."""
+def choose_resources(cpus: int | None, device: str) -> tuple[int, int]:
+    """Chooses the numbers of CPUs and GPUs for one recording.
+
+    More than any node has is refused, since Ray would wait for it for ever.
+    """
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -68,8 +72,8 @@ def share(cpus: int | None, device: str) -> tuple[int, int]:
     return cpus or min(CPUS, most), gpus
 
 
-def _knock(address: str) -> None:
-    """Ray would try a wrong address for many minutes."""
+def _check_reachable(address: str) -> None:
+    """Fails quickly if nothing listens at the address. Ray would go on trying for many minutes."""
     if address != "auto":
         parts = urlsplit(f"//{address}")
         if not parts.hostname or not parts.port:

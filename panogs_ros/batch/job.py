@@ -1,4 +1,4 @@
-"""One recording's work: whether it is done, and doing it."""
+"""Maps one recording of a batch, and tells whether that has been done already."""
 
 import json
 import os
@@ -28,28 +28,31 @@ if TYPE_CHECKING:
 Loader = Callable[[Config], "Models"]
 RECIPE = "job.json"
 
-_models: "Models | None" = None  # Ray keeps a worker process for the tasks of one batch, and for no other's.
-_setup = RunStats()  # what loading them chose, such as the device
+_models: "Models | None" = None  # Loaded once in each worker process. Ray shares no worker between batches.
+_setup = RunStats()  # what loading the models chose, such as the device
 
 
 @dataclass(frozen=True)
 class Job:
+    """One recording, with its settings and its place in the batch's output."""
+
     recording: BatchInput
     root: Path  # the batch's output folder
     config: Config
-    directory: Path = field(default_factory=Path.cwd)  # from which the paths in `config` count
+    directory: Path = field(default_factory=Path.cwd)  # relative paths in `config` start here
 
     @property
     def folder(self) -> Path:
+        """The recording's output folder."""
         return self.root / self.recording.name
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
-        """All that the output depends on."""
+        """All that the output depends on. It is saved as job.json, so that a later batch can compare it."""
         return {"input size": self.recording.size(), "settings": job_settings(self.config)}
 
     def difference(self) -> str:
-        """Between this job and the one that the folder was made by. Empty if there is none."""
+        """Says how this job differs from the one that made the folder. It is empty if they are the same."""
         if not (earlier := self._earlier_recipe()):
             return "not made by a batch"
         if earlier.get("input size") != self.recipe["input size"]:
@@ -57,7 +60,7 @@ class Job:
         return first_difference(earlier.get("settings", {}), self.recipe["settings"])
 
     def is_finished(self, overwrite: bool) -> bool:
-        """Raises InputError for a map of another job, unless that may be replaced."""
+        """Whether the folder has all of this job's output. Another job's map is an InputError, unless `overwrite`."""
         if not holds_map(self.folder):
             return False
         if (difference := self.difference()) and not overwrite:
@@ -71,7 +74,7 @@ class Job:
         return Verdict.of_report(peek_json(self.folder / "report.json") or {})
 
     def run(self, load: Loader | None, threads: int) -> list[str]:
-        """Carries on from wherever an earlier attempt was killed. Returns the notices for the user."""
+        """Maps the recording, or resumes an earlier attempt that was killed. Returns the notices for the user."""
         if not (self.root / LOCK).exists():
             raise InputError(f"{os.uname().nodename} does not see {self.root}. Use a disk that all the nodes share.")
         with suppress(OSError):
@@ -87,7 +90,7 @@ class Job:
         from panogs_ros import pipeline
 
         if not same:
-            clear_derived(self.folder)  # first, so that an earlier map never passes for this recipe's
+            clear_derived(self.folder)  # First, so that an earlier map is never taken for this job's.
             with staged(self.folder / RECIPE) as path:
                 path.write_text(json.dumps(self.recipe))
         source.stats.chosen |= _setup.chosen
@@ -101,7 +104,7 @@ class Job:
 
 
 def _prepare(load: Loader | None, config: Config, threads: int) -> "Models":
-    """Only the workers need torch."""
+    """Sets the worker's threads and loads its models. torch is imported here, since only the workers need it."""
     import numba
     import torch
 

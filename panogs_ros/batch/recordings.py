@@ -1,12 +1,12 @@
 """Finds the recordings in a folder, or in USCILab3D's list of runs."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
 from panogs_ros.sources import uscilab3d
 from panogs_ros.sources.bag.files import ENDINGS
@@ -16,22 +16,23 @@ from panogs_ros.sources.datasets import KINDS
 DATES = {"train": ("2023_07_05", "2023_07_11"), "test": ("2023_08_08",)}  # USCILab3D's benchmark
 _ENDING = re.compile(f"({'|'.join(map(re.escape, (*ENDINGS, '.sens')))})$", re.IGNORECASE)
 
-logger = logging.getLogger("panogs")
-
 
 @dataclass(frozen=True)
 class BatchInput:
+    """One recording that a batch is to map."""
+
     name: str  # its output folder, within the batch's
     path: Path  # as `panogs map` takes it
     parts: tuple[Path, ...]  # the files and folders that hold it
 
     def size(self) -> int:
-        """In bytes. It tells a recording from another of its name, and from a copy that was still under way."""
+        """The size in bytes. It tells the recording from another of the same name, and from an incomplete copy."""
         files = (file for part in self.parts for file in (part, *part.rglob("[!.]*")))
         return sum(file.stat().st_size for file in files if file.is_file())
 
 
 def find_recordings(path: Path, splits: Sequence[str] = ()) -> list[BatchInput]:
+    """Lists the recordings in a folder, or the runs of USCILab3D in the given `splits`."""
     path = path.expanduser().absolute()
     if uscilab3d.recognises(path):
         return _runs(path.parent if path.name == uscilab3d.SESSIONS else path, splits)
@@ -65,7 +66,7 @@ def _runs(path: Path, splits: Sequence[str]) -> list[BatchInput]:
 
 
 def _search(path: Path, visited: set[Path]) -> Iterator[Path]:
-    """What cannot be read counts as a recording, so that it fails in sight."""
+    """Yields the recordings under a path. An unreadable folder counts as one, so that its failure is reported."""
     if path.is_dir() and uscilab3d.recognises(path):
         raise InputError(f"{path} is USCILab3D's folder. Give it a batch of its own.")
     if path.resolve() in visited:
@@ -76,9 +77,7 @@ def _search(path: Path, visited: set[Path]) -> Iterator[Path]:
         return
     try:
         inside = sorted(one for one in path.iterdir() if not one.name.startswith("."))
-        whole = (
-            _is_ros2_bag(path, inside) or is_plain_recording(path) or any(recognises(path) for recognises, _ in KINDS)
-        )
+        whole = _is_ros2_bag(path, inside) or is_plain_recording(path) or any(test(path) for test, _ in KINDS)
     except PermissionError:
         inside, whole = [], path.name != "lost+found"
     for one in [] if whole else inside:
@@ -87,7 +86,7 @@ def _search(path: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _is_ros2_bag(folder: Path, inside: Sequence[Path]) -> bool:
-    """A recorder that crashed leaves NAME/NAME_0.db3, and no metadata.yaml."""
+    """Whether the folder is a ROS 2 bag. A recorder that crashed leaves NAME/NAME_0.db3, and no metadata.yaml."""
     files = [one.name for one in inside if re.search(r"\.(db3|mcap)(\.zstd)?$", one.name)]
     parts = all(re.match(rf"{re.escape(folder.name)}_\d+\.", name) for name in files)
     return bool(files) and (parts or (folder / "metadata.yaml").exists())

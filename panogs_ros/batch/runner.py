@@ -1,4 +1,4 @@
-"""Runs a batch, and keeps its list of outcomes."""
+"""Runs a batch, and keeps each recording's result in batch.json."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from panogs_ros.batch.cluster import connected, share
+from panogs_ros.batch.cluster import choose_resources, connected
 from panogs_ros.batch.job import Job, Loader
 from panogs_ros.batch.recordings import BatchInput
 from panogs_ros.config import Config
@@ -18,11 +18,13 @@ from panogs_ros.store.lock import locked
 from panogs_ros.store.own_files import InTheWayError
 
 SUMMARY = "batch.json"
-ATTEMPTS = 3  # for a recording whose worker dies; one that raises an error has one
+ATTEMPTS = 3  # for a recording whose worker dies; a recording that raises an error is not tried again
 
 
 @dataclass(frozen=True)
 class JobResult:
+    """What became of one recording: a row of batch.json."""
+
     name: str
     state: Literal["waiting", "done", "skipped", "failed"]
     error: str = ""
@@ -41,22 +43,22 @@ def run_batch(
     overwrite: bool = False,
     load: Loader | None = None,
 ) -> Iterator[JobResult]:
-    """Yields each recording's outcome as it comes. `load` stands in for `load_models`."""
+    """Maps the recordings, and yields each result as it comes. `load` replaces `load_models`, for tests."""
     if config.classes:
-        load_vocabulary(config.classes)  # A mistake here is the batch's, not each recording's.
+        load_vocabulary(config.classes)  # A mistake here fails the batch once, and not every recording.
     root = root.expanduser().absolute()
     listed = {recording.name: JobResult(recording.name, "waiting") for recording in recordings}
     if os.path.lexists(root / SUMMARY) and not _is_summary(peek_json(root / SUMMARY)):
         raise InTheWayError.of(root / SUMMARY)
     with locked(root):
         _write_summary(root, listed)
-        for outcome in _outcomes([Job(one, root, config) for one in recordings], address, cpus, overwrite, load):
-            listed[outcome.name] = outcome
+        for result in _results([Job(one, root, config) for one in recordings], address, cpus, overwrite, load):
+            listed[result.name] = result
             _write_summary(root, listed)
-            yield outcome
+            yield result
 
 
-def _outcomes(
+def _results(
     jobs: Sequence[Job], address: str | None, cpus: int | None, overwrite: bool, load: Loader | None
 ) -> Iterator[JobResult]:
     waiting = []
@@ -73,10 +75,10 @@ def _outcomes(
     with connected(address):
         import ray
 
-        cpus, gpus = share(cpus, jobs[0].config.device)
+        cpus, gpus = choose_resources(cpus, jobs[0].config.device)
         # Without max_calls=0, Ray ends a GPU's worker after each task, and its models with it.
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=0, max_retries=ATTEMPTS - 1)(_attempt)
-        waiting.sort(key=lambda pair: -pair[0])  # so that no long one is left to run alone at the end
+        waiting.sort(key=lambda pair: -pair[0])  # Largest first, so that no long one runs alone at the end.
         running = {task.remote(job, load, cpus): job.recording.name for _, job in waiting}
         while running:
             [ready], _ = ray.wait(list(running))
@@ -109,7 +111,7 @@ def _collect(ready: Any, name: str) -> JobResult:
 
 
 def _is_summary(document: Any) -> bool:
-    """Whether it is what `_write_summary` writes."""
+    """Whether the document has the form that `_write_summary` writes."""
     keys = {field.name for field in fields(JobResult)}
     return isinstance(document, list) and all(
         isinstance(row, dict) and {"name", "state"} <= row.keys() <= keys for row in document

@@ -1,9 +1,9 @@
-"""Which classes are scored, and how the truth's ids and the map's become those."""
+"""The classes that are scored, and the mapping to them from the ids of the ground truth and of the map."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,19 +13,19 @@ from pydantic import BaseModel, RootModel
 from panogs_ros.config.documents import parse_yaml, read_yaml, suggest, validate
 from panogs_ros.core.run_stats import logger
 from panogs_ros.errors import InputError
-from panogs_ros.language.vocabulary import Text, Vocabulary, load_vocabulary
+from panogs_ros.language.vocabulary import Class, Text, Vocabulary, load_vocabulary
 
 _TABLES = files("panogs_ros.evaluation") / "tables"
 
 
 class Table(BaseModel):
-    """What the truth of a built-in vocabulary needs beyond it. The keys are its classes' names."""
+    """What evaluation needs to know of a data set beyond its vocabulary. The keys are class names."""
 
-    aliases: dict[str, list[int]] = {}  # further ids in label files
-    mesh: dict[str, list[int | str]] = {}  # what the data set's own meshes call it
-    moving: list[int] = []
-    unknown: list[int] = [0]  # ids of which it is not even known whether they move
-    groups: dict[str, list[str]] = {}  # the finer classes that each one gathers
+    aliases: dict[str, list[int]] = {}  # further ids that a class has in label files
+    mesh: dict[str, list[int | str]] = {}  # the names or numbers of a class in the data set's meshes
+    moving: list[int] = []  # the ids of moving objects
+    unknown: list[int] = [0]  # ids that are left out of the movable and moving scores too
+    groups: dict[str, list[str]] = {}  # the finer classes in each group
 
 
 class _Groups(RootModel[dict[Text, list[Text] | Text]]):
@@ -34,6 +34,7 @@ class _Groups(RootModel[dict[Text, list[Text] | Text]]):
 
 @cache
 def table(vocabulary: str) -> Table:
+    """Reads the table of a built-in vocabulary. Any other vocabulary gets an empty table."""
     file = _TABLES / f"{vocabulary}.yaml"
     return Table(**parse_yaml(file.read_bytes(), vocabulary)) if vocabulary in _table_names() else Table()
 
@@ -43,43 +44,45 @@ def _table_names() -> list[str]:
 
 
 def groupings() -> list[str]:
+    """The names of the built-in vocabularies whose classes are groups of finer classes."""
     return [name for name in _table_names() if table(name).groups]
 
 
 def spelling(name: str) -> str:
-    """`Traffic sign`, `traffic-sign` and `trafficsign` are one name."""
+    """Normalises a class name, so that `Traffic sign`, `traffic-sign` and `trafficsign` are equal."""
     return re.sub(r"[\s-]", "", name.casefold())
 
 
 @dataclass(frozen=True, eq=False)
 class Classes:
-    """The scored classes count from 1, in the order of `names`; 0 is unlabelled."""
+    """The classes that are scored. They count from 1 in the order of `names`, and 0 is unlabelled."""
 
     truth: Vocabulary
     table: Table
     names: tuple[str, ...]
     things: np.ndarray  # [C + 1] bool
-    members: Mapping[str, int]  # the class of each spelling
-
-    @cached_property
-    def true_names(self) -> dict[int, str]:
-        aliases = {alias: name for name, aliases in self.table.aliases.items() for alias in aliases}
-        return {c.id: c.name for c in self.truth.classes} | aliases
+    members: Mapping[str, int]  # the scored class of each normalised name
 
     def lookup(self, vocabulary: Vocabulary | None = None) -> np.ndarray:
-        """[65536] the scored class of each id of a map's vocabulary, or else of the truth's."""
-        names = {c.id: c.name for c in vocabulary.classes} if vocabulary else self.true_names
-        return _by_id({number: self.members.get(spelling(name), 0) for number, name in names.items()})
+        """[65536] the scored class of each id of a map's `vocabulary`, or by default of the ground truth."""
+        return self._by_id(vocabulary, lambda entry: self.members.get(spelling(entry.name), 0))
 
     def movable(self, vocabulary: Vocabulary | None = None) -> np.ndarray:
-        """[65536] bool, likewise."""
-        flags = {c.name: c.movable for c in (vocabulary or self.truth).classes}
-        names = {c.id: c.name for c in vocabulary.classes} if vocabulary else self.true_names
-        return _by_id({number: flags[name] for number, name in names.items()}) > 0
+        """[65536] whether each id of a map's `vocabulary`, or by default of the ground truth, is a movable class."""
+        return self._by_id(vocabulary, lambda entry: entry.movable) > 0
+
+    def _by_id(self, vocabulary: Vocabulary | None, value: Callable[[Class], int]) -> np.ndarray:
+        values, aliases = np.zeros(1 << 16, np.int64), {} if vocabulary else self.table.aliases
+        for entry in (vocabulary or self.truth).classes:
+            values[[entry.id, *aliases.get(entry.name, ())]] = value(entry)
+        return values
 
 
 def scored_classes(truth: str, groups: str | None, mapped: Vocabulary | None) -> Classes:
-    """The classes of the vocabulary `truth`, or groups of them. A map of a built-in grouping is scored by that."""
+    """Chooses the classes to score: those of the vocabulary `truth`, or the `groups` of them.
+
+    `mapped` is the map's vocabulary. If it is a built-in grouping, that grouping is the default.
+    """
     vocabulary = load_vocabulary(truth)
     known = {spelling(c.name): c for c in vocabulary.classes}
     if groups is None and mapped:
@@ -99,9 +102,9 @@ def scored_classes(truth: str, groups: str | None, mapped: Vocabulary | None) ->
     members = {spelling(name): number for number, names in enumerate(gathered.values(), 1) for name in names}
     if not members.keys() & known.keys():
         raise InputError(f"The groups of {groups} hold no class of {truth}. List classes such as '{min(known)}'.")
-    if strange := [name for names in gathered.values() for name in names if spelling(name) not in known]:
-        hint = suggest(strange[0], [c.name for c in vocabulary.classes], cutoff=0)
-        logger.warning(f"{groups} lists {len(strange)} classes that {truth} lacks, such as '{strange[0]}'. {hint}")
+    if foreign := [name for names in gathered.values() for name in names if spelling(name) not in known]:
+        hint = suggest(foreign[0], [c.name for c in vocabulary.classes], cutoff=0)
+        logger.warning(f"{groups} lists {len(foreign)} classes that {truth} lacks, such as '{foreign[0]}'. {hint}")
     # A map may be labelled with the groups themselves.
     own_names = {spelling(name): number for number, name in enumerate(gathered, 1) if spelling(name) not in known}
     return Classes(vocabulary, table(truth.lower()), tuple(gathered), np.array([False, *things]), own_names | members)
@@ -117,9 +120,3 @@ def _read_groups(file: Path) -> dict[str, list[str]]:
         if owners.setdefault(spelling(member), group) != group:
             raise InputError(f"{file} has '{member}' in both '{owners[spelling(member)]}' and '{group}'. Keep one.")
     return groups
-
-
-def _by_id(values: Mapping[int, int]) -> np.ndarray:
-    lookup = np.zeros(1 << 16, np.int64)
-    lookup[list(values)] = list(values.values())
-    return lookup

@@ -1,15 +1,14 @@
-"""Scores whatever pairs of an output and its truth allow."""
+"""The entry point of `panogs eval`: scores pairs of an output folder and its ground truth."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.labels import Protocol, compare, score_labels
 from panogs_ros.evaluation.output import NothingToScoreError, Output
 from panogs_ros.evaluation.scene import Scene
+from panogs_ros.evaluation.text import column_means
 from panogs_ros.evaluation.trajectory import score_trajectory
 from panogs_ros.evaluation.views import score_views
 
@@ -20,9 +19,10 @@ def evaluate(
     only: Collection[str] = (),
     pictures: Path | None = None,
 ) -> dict[str, Any]:
-    """`scenes` has each pair's labels, views and trajectory, and `labels` the score of all their points together.
+    """Scores the labels, left-out views and trajectory of each (output, truth) pair.
 
-    What is named in `only` must be possible. Without it, what is not is listed under a scene's `skipped`.
+    In the result, `scenes` has the scores of each pair, and `labels` those of all their points together. A kind of
+    score that is not possible is listed under a scene's `skipped`, or raises InputError if `only` names it.
     """
     for path in (path for pair in pairs for path in pair if not path.exists()):
         raise InputError(f"{path} does not exist. Check the path.")
@@ -42,7 +42,8 @@ def evaluate(
         return {"scenes": scenes}
     each = [scene["labels"] for scene in scenes if "labels" in scene]
     together = score_labels(compared) if len(compared) > 1 else each[0]
-    return {"labels": together | {"mean_of_scenes": _mean_of([labels["present"] for labels in each])}, "scenes": scenes}
+    mean = column_means([labels["present"] for labels in each], together["present"])
+    return {"labels": together | {"mean_of_scenes": mean}, "scenes": scenes}
 
 
 def _score(output: Output, truth: Path, kinds: Mapping[str, Callable[[Output, Path], Any]], strict: bool) -> dict:
@@ -55,8 +56,3 @@ def _score(output: Output, truth: Path, kinds: Mapping[str, Callable[[Output, Pa
     if skipped and (strict or not scores):
         raise InputError(" ".join(dict.fromkeys(skipped.values())))
     return {"output": str(output.path), "truth": str(truth), **scores, "skipped": skipped}
-
-
-def _mean_of(rows: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
-    columns = {key: [value for row in rows if (value := row[key]) is not None] for key in rows[0]}
-    return {key: float(np.mean(values)) if values else None for key, values in columns.items()}

@@ -11,7 +11,7 @@ from panogs_ros.errors import InputError
 from panogs_ros.evaluation.classes import Classes, table
 from panogs_ros.evaluation.output import NothingToScoreError, Output
 from panogs_ros.evaluation.overlaps import Labels, Overlaps
-from panogs_ros.evaluation.scene import Scene
+from panogs_ros.evaluation.scene import Scene, confidence_bins
 from panogs_ros.ingest.cloud_files import read_columns, read_points
 from panogs_ros.language.vocabulary import load_vocabulary
 
@@ -20,6 +20,8 @@ REACH = 0.1  # metres from a true vertex to the map's point that labels it
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
+    """The vertices of a ground-truth mesh, with their classes and instances."""
+
     vocabulary: str
     points: np.ndarray  # [N, 3]
     labels: np.ndarray  # [N] the vocabulary's ids; any other is unlabelled
@@ -27,7 +29,7 @@ class Mesh:
 
 
 def read_mesh(folder: Path) -> Mesh | None:
-    """None where the folder holds no labelled mesh."""
+    """Reads the labelled mesh in a folder, or gives None if there is none."""
     for pattern, read in _LAYOUTS.items():
         if file := next(folder.glob(pattern), None):
             try:
@@ -41,6 +43,7 @@ def read_mesh(folder: Path) -> Mesh | None:
 
 
 def compare_mesh(output: Output, mesh: Mesh, classes: Classes) -> Scene:
+    """Gives each true vertex the label of the map's nearest point, and counts the overlaps."""
     if not output.has_cloud:
         raise NothingToScoreError(f"{output.path} has no panoptic.ply. Name the output folder of `panogs map`.")
     labels, instances, confidences = output.nearest(mesh.points, REACH)
@@ -49,22 +52,20 @@ def compare_mesh(output: Output, mesh: Mesh, classes: Classes) -> Scene:
             f"No label of {output.path} is within {REACH} m of the true mesh. Map the scene with its own poses."
         )
     truth = classes.lookup()[np.where((mesh.labels > 0) & (mesh.labels <= 0xFFFF), mesh.labels, 0)]
-    guess = classes.lookup(output.vocabulary)[labels]
+    predicted = classes.lookup(output.vocabulary)[labels]
     true_ids, ids = np.unique(mesh.instances, return_inverse=True)[1], instances.astype(np.int64)
-    sides = Labels(truth, true_ids * classes.things[truth], true_ids), Labels(guess, ids * classes.things[guess], ids)
-    scene = Scene(classes, True, output.scores, [Overlaps.count(*sides)])
-    scene.add_confidences(truth, guess, confidences)
-    return scene
+    sides = (Labels(kinds, own * classes.things[kinds], own) for kinds, own in ((truth, true_ids), (predicted, ids)))
+    return Scene(classes, True, output.scores, [Overlaps.count(*sides)], confidence_bins(truth, predicted, confidences))
 
 
 def _arrays(file: Path) -> Mesh:
-    """ScanNet as Pointcept prepares it."""
+    """Reads a ScanNet scene in the form that Pointcept prepares."""
     points, labels, instances = (np.load(file.with_name(f"{name}.npy")) for name in ("coord", "segment20", "instance"))
     return Mesh("scannet", points, labels.ravel().astype(np.int64) + 1, instances.ravel())
 
 
 def _scannet(file: Path) -> Mesh:
-    """An object is a list of the mesh's segments."""
+    """Reads ScanNet's own files, in which an object is a list of the mesh's segments."""
     scene = file.name.removesuffix("_vh_clean_2.labels.ply")
     segments = read_json(file.with_name(f"{scene}_vh_clean_2.0.010000.segs.json"))["segIndices"]
     objects = read_json(file.with_name(f"{scene}.aggregation.json"))["segGroups"]
@@ -75,7 +76,7 @@ def _scannet(file: Path) -> Mesh:
 
 
 def _replica(file: Path) -> Mesh:
-    """Replica labels faces; a vertex takes the object of one of its own."""
+    """Reads Replica's own files. They label faces, so a vertex takes the object of one of its faces."""
     points = read_points(file)
     faces, objects = read_columns(file, "vertex_indices", "object_id", element="face")
     instances = np.full(len(points), -1)
@@ -85,14 +86,14 @@ def _replica(file: Path) -> Mesh:
 
 
 def _replica_arrays(file: Path) -> Mesh:
-    """PanoGS's labels for the vertices of NICE-SLAM's ROOM_mesh.ply, which lies beside the folder ROOM."""
+    """Reads PanoGS's labels for the vertices of NICE-SLAM's ROOM_mesh.ply, which lies beside the folder ROOM."""
     folder = file.resolve().parent
     labels, instances = (np.load(folder / f"{name}_labels_mp21.npy").ravel() for name in ("semantic", "instance"))
     return Mesh("replica", read_points(folder.with_name(f"{folder.name}_mesh.ply")), labels.astype(int) + 1, instances)
 
 
 def _ids(vocabulary: str, own_names: list[int | str]) -> np.ndarray:
-    """From what the data set itself calls its classes."""
+    """Converts the data set's own class names or numbers to the ids of our vocabulary."""
     ids = {c.name: c.id for c in load_vocabulary(vocabulary).classes}
     lookup = {own: ids[name] for name, members in table(vocabulary).mesh.items() for own in members}
     return np.array([lookup.get(own, 0) for own in own_names])

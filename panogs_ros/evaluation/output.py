@@ -18,18 +18,18 @@ from panogs_ros.store.reading import read_run
 
 
 class NothingToScoreError(InputError):
-    """An output and its truth do not allow one kind of score. The other kinds go on."""
+    """One kind of score is not possible for an output and its truth. The other kinds are still computed."""
 
 
 @dataclass(frozen=True)
 class Output:
-    """Another method's folder will do as well, for whichever of these files it has."""
+    """An output folder, read on demand. It may be another method's folder that has only some of the files."""
 
     path: Path
 
     @cached_property
     def config(self) -> Config:
-        """What evaluation and export need. The other settings may be another release's, so they are left alone."""
+        """The run's settings that evaluation and export need. The rest may be another release's, and is not read."""
         given = read_run(self.path).get("settings", {})
         sections = {name: given.get(name) for name in ("input", "node")}
         sections["mapping"] = {"hold_out": given.get("mapping", {}).get("hold_out")}
@@ -37,11 +37,13 @@ class Output:
 
     @cached_property
     def vocabulary(self) -> Vocabulary | None:
+        """The map's vocabulary, or None if the folder has no classes.yaml."""
         file = self.path / "classes.yaml"
         return load_vocabulary(file) if file.exists() else None
 
     @cached_property
     def trajectory(self) -> Trajectory:
+        """The poses in trajectory.tum."""
         if not (file := self.path / "trajectory.tum").exists():
             raise NothingToScoreError(f"{file} is missing. Name the output folder of `panogs map`.")
         return read_tum(file)
@@ -63,12 +65,13 @@ class Output:
 
     @cached_property
     def scores(self) -> dict[int, float]:
-        """Of each instance, by its id."""
+        """The score of each instance, by its id."""
         file = self.path / "instances.json"
         return {entry["id"]: entry["score"] for entry in read_json(file)} if file.exists() else {}
 
     @property
     def has_cloud(self) -> bool:
+        """Whether the folder has the labelled cloud, panoptic.ply."""
         return (self.path / "panoptic.ply").exists()
 
     def nearest(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

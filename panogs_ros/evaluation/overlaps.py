@@ -1,4 +1,4 @@
-"""All that the label scores need of a scan or a mesh: how many points each true segment shares with each guess."""
+"""Counts the points that each true segment shares with each predicted one. The label scores come from these counts."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +8,10 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """One row for each point, or for each group of points that are labelled alike."""
+    """True or predicted labels, with one row for each point or for each group of points with equal labels."""
 
     classes: np.ndarray  # the scored class; 0 is unlabelled
-    segments: np.ndarray  # what tells one class's segments apart, below 2^40
+    segments: np.ndarray  # tells the segments of one class apart; below 2^40
     tracks: np.ndarray  # the instance id that lasts over time; 0 is none
 
     def __getitem__(self, rows: np.ndarray) -> "Labels":
@@ -19,37 +19,46 @@ class Labels:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """One number for each segment."""
+        """A number for each row, which is equal for the rows of one segment."""
         return self.classes.astype(np.int64) << 40 | self.segments
 
 
 @dataclass(frozen=True, eq=False)
 class Overlaps:
+    """The point counts of one scan or mesh, with a row for each pair of a true and a predicted label."""
+
     truth: Labels
-    guess: Labels
+    predicted: Labels
     counts: np.ndarray  # [R] points
 
     @staticmethod
-    def count(truth: Labels, guess: Labels) -> "Overlaps":
-        first, counts, _ = gather(truth.keys, truth.tracks, guess.keys, guess.tracks)
-        return Overlaps(truth[first], guess[first], counts)
+    def count(truth: Labels, predicted: Labels) -> "Overlaps":
+        """Counts the pairs, from labels that have one row for each point."""
+        first, counts, _ = unique_rows(truth.keys, truth.tracks, predicted.keys, predicted.tracks)
+        return Overlaps(truth[first], predicted[first], counts)
 
     def __getitem__(self, rows: np.ndarray) -> "Overlaps":
-        return Overlaps(self.truth[rows], self.guess[rows], self.counts[rows])
+        return Overlaps(self.truth[rows], self.predicted[rows], self.counts[rows])
 
     @cached_property
-    def known(self) -> "Overlaps":
-        """Without the points that have no true class."""
+    def with_truth(self) -> "Overlaps":
+        """The rows that have a true class."""
         return self[self.truth.classes > 0]
 
     def sizes(self, *columns: np.ndarray) -> np.ndarray:
-        """[R] the points in all the rows that agree with each row in `columns`."""
-        _, _, groups = gather(*columns)
+        """[R] for each row, the points of all rows that have the same values in `columns`."""
+        groups = unique_rows(*columns)[2]
         return np.bincount(groups, self.counts)[groups]
 
+    def ious(self) -> np.ndarray:
+        """[R] the IoU of each row's true and predicted segment. It is 0 where their classes differ."""
+        shared = self.sizes(self.truth.keys, self.predicted.keys)
+        union = self.sizes(self.truth.keys) + self.sizes(self.predicted.keys) - shared
+        return shared / union * (self.truth.classes == self.predicted.classes)
 
-def gather(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each distinct row its first place and its count, and for each row which one it is."""
+
+def unique_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Gives the first index and the count of each distinct row, and for each row the number of its distinct row."""
     order = np.lexsort(columns)
     starts = np.arange(len(order)) == 0
     for column in columns:

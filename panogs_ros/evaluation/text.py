@@ -1,6 +1,7 @@
-"""The scores as plain tables."""
+"""Tables of scores: their plain text for the terminal, and the means of their columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 MEANS = {
@@ -27,6 +28,7 @@ TRAJECTORY = {
 
 
 def as_text(result: Mapping[str, Any]) -> str:
+    """Formats the result of `evaluate` for the terminal."""
     scenes, tables = result["scenes"], []
 
     def each(kind: str) -> dict[str, Any]:
@@ -49,13 +51,19 @@ def as_text(result: Mapping[str, Any]) -> str:
 
 
 def table(title: str, columns: Mapping[str, str], rows: Mapping[str, Mapping[str, Any]], digits: int = 2) -> str:
-    """Has those of `columns` that some row has; empty if there are none."""
+    """Formats a table with those `columns` that some row has. It is empty if there are none."""
     keys = [key for key in columns if any(key in row for row in rows.values())]
     cells = [[title, *(columns[key] for key in keys)]]
     cells += [[name, *(_cell(row.get(key), digits) for key in keys)] for name, row in rows.items()]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = ("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells)
     return "\n".join(lines) if keys else ""
+
+
+def column_means(rows: Sequence[Mapping[str, Any]], keys: Iterable[str]) -> dict[str, float | None]:
+    """The mean of each key over the rows that have a value for it, or None if no row has."""
+    columns = {key: [row[key] for row in rows if row.get(key) is not None] for key in keys}
+    return {key: fmean(values) if values else None for key, values in columns.items()}
 
 
 def _cell(value: float | None, digits: int) -> str:

@@ -1,4 +1,4 @@
-"""How far the map's trajectory is from the true one."""
+"""Scores the map's trajectory against the true one."""
 
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from panogs_ros.sources.folder import FolderSource
 
 
 def score_trajectory(output: Output, truth: Path) -> dict[str, float | None]:
+    """Scores an output's trajectory. `truth` is a pose file, or a data set that has poses."""
     ours, theirs = _pair(output.trajectory, _true_poses(output, truth))
     if len(ours) < 2:
         raise NothingToScoreError(f"The poses of {truth} and {output.path} share neither their times nor their count.")
@@ -26,7 +27,7 @@ def score_trajectory(output: Output, truth: Path) -> dict[str, float | None]:
 
 
 def trajectory_error(ours: np.ndarray, theirs: np.ndarray) -> dict[str, float | None]:
-    """Of two [N, 4, 4] trajectories, each in its own world frame."""
+    """The ATE, end error and drift between two [N, 4, 4] trajectories, each in its own world frame."""
     a, b = ours[:, :3, 3], theirs[:, :3, 3]
     errors = np.linalg.norm(transform(align(b, a), a) - b, axis=1)
     miss = np.linalg.solve(np.linalg.solve(theirs[0], theirs[-1]), np.linalg.solve(ours[0], ours[-1]))
@@ -59,7 +60,7 @@ def _true_poses(output: Output, truth: Path) -> Trajectory | np.ndarray:
 
 
 def _pair(ours: Trajectory, theirs: Trajectory | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By time where the two overlap, and otherwise in order, as for a bag that was made from a folder."""
+    """Pairs the poses by time if their times overlap, and otherwise in order, as for a bag made from a folder."""
     if isinstance(theirs, Trajectory):
         track = theirs.track()
         found = {row: pose for row, stamp in enumerate(ours.stamps.tolist()) if (pose := track.at(stamp)) is not None}

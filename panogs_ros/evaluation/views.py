@@ -1,4 +1,4 @@
-"""How well the map draws the pictures that it was never shown."""
+"""Scores renders of the map against the images that were left out of mapping."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +12,7 @@ from panogs_ros.core.frame import Scan, UnreadableImageError
 from panogs_ros.core.picture_files import check_picture_path, save_picture
 from panogs_ros.errors import InputError
 from panogs_ros.evaluation.output import NothingToScoreError, Output
+from panogs_ros.evaluation.text import column_means
 from panogs_ros.export.own_input import OtherInputError, own_frames
 from panogs_ros.odometry.localiser import follow
 from panogs_ros.sources import Source, open_source
@@ -25,26 +26,25 @@ Draw = Callable[[Camera, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 def score_views(output: Output, recording: Path, pictures: Path | None = None) -> dict[str, float | None]:
-    """Means over the left-out views. `pictures` gets each one, above its drawing."""
+    """The mean scores over the left-out views. Each image is saved in `pictures`, if given, above its render."""
     scans = left_out(output, recording)
-    from panogs_ros.panoptic_map import PanopticMap  # It brings torch, which the other scores do without.
+    from panogs_ros.panoptic_map import PanopticMap  # It imports torch, which no other score needs.
 
     for path in pictures.glob("[0-9]*_[0-9]*.png") if pictures else ():
         check_picture_path(path)
-    known = PanopticMap.load(output.path)
+    map_ = PanopticMap.load(output.path)
     try:
-        next(own_frames(known.contents, _open(recording, output.config), output.path, whole=False))
+        next(own_frames(map_.contents, _open(recording, output.config), output.path, whole=False))
     except OtherInputError as error:  # Its labels or poses may still be the truth for the map.
         raise NothingToScoreError(str(error)) from error
-    rows = [row for scan in scans for row in score_scan(scan, known.draw, pictures)]
+    rows = [row for scan in scans for row in score_scan(scan, map_.draw, pictures)]
     if not rows:
         raise NothingToScoreError(f"{recording} has no picture that {output.path} left out. Is it the mapped input?")
-    means = {name: [row[name] for row in rows if name in row] for name in FIGURES}
-    return {"views": len(rows)} | {name: float(np.mean(each)) if each else None for name, each in means.items()}
+    return {"views": len(rows)} | column_means(rows, FIGURES)
 
 
 def left_out(output: Output, recording: Path) -> Iterator[Scan]:
-    """The frames of mapping.hold_out, or else those halfway between the frames of input.stride."""
+    """Yields the scans that `mapping.hold_out` left out, or else those halfway between the ones of `input.stride`."""
     config, trajectory = output.config, output.trajectory
     every, stride = config.mapping.hold_out, config.input.stride
     if not every and stride == 1:
@@ -70,6 +70,7 @@ def _open(recording: Path, config: Config) -> Source:
 
 
 def score_scan(scan: Scan, draw: Draw, pictures: Path | None = None) -> Iterator[dict[str, float]]:
+    """Renders the view of each of a scan's images, and yields its colour and depth scores."""
     for number, (image, world_from_camera) in enumerate(zip(scan.frame.images, scan.world_from_cameras, strict=True)):
         try:
             seen = image.pixels / np.float32(255)

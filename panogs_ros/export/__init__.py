@@ -1,1 +1,1 @@
-"""Labelled scans as data sets that training code reads: one module for each layout."""
+"""Writes a map for other tools: clouds, costmaps, scan labels and data sets for training."""

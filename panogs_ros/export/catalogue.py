@@ -1,4 +1,4 @@
-"""export.json: what a data set holds, from which its class file is made."""
+"""export.json, which lists the sequences of an exported data set. The data set's class file is made from it."""
 
 from pathlib import Path
 
@@ -12,6 +12,8 @@ SPLITS = ("train", "valid", "test")
 
 
 class Entry(BaseModel):
+    """One exported sequence."""
+
     map: str  # the folder that it was made from
     split: str
     points: dict[int, int] = {}  # by label
@@ -19,13 +21,18 @@ class Entry(BaseModel):
 
 
 class Catalogue(BaseModel):
+    """The contents of export.json."""
+
     format: str
     vocabulary: Vocabulary
     sequences: dict[str, Entry] = {}
 
 
 def open_catalogue(root: Path, layout: str, vocabulary: Vocabulary) -> Catalogue:
-    """A new one for an empty folder. Anything but a data set of ours, of that layout and vocabulary, is refused."""
+    """Reads a data set's catalogue, or starts one if the folder is empty.
+
+    Any other folder is refused, and so is a data set with another layout or vocabulary.
+    """
     if not (file := root / CATALOGUE).exists():
         if any(not path.name.startswith(".") for path in root.glob("*")):
             raise InputError(f"{root} holds other files, and no earlier export. Name a new folder.")

@@ -1,4 +1,4 @@
-"""Adds one recording to a data set."""
+"""Adds one mapped recording, with its labels, to a data set for training."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -24,7 +24,7 @@ LAYOUTS = {"semantickitti": semantickitti, "uscilab3d": uscilab3d}
 
 
 def export(
-    known: LabelledMap,
+    map_: LabelledMap,
     origin: Path,
     frames: Iterable[Frame],
     root: Path,
@@ -33,35 +33,36 @@ def export(
     split: str = "train",
     overwrite: bool = False,
 ) -> tuple[Path, int]:
-    """`known` is the map in `origin`, and `frames` its input. Returns the sequence's folder and how many scans it has.
+    """Writes a sequence into the data set at `root`. Returns the sequence's folder and its number of scans.
 
-    Without a `sequence`, a map that was exported before keeps its own, and a new one takes the first free number.
+    `map_` is the map in the folder `origin`, and `frames` is its input. Without a `sequence`, a map that was exported
+    before keeps its name, and a new one takes the first free number.
     """
-    form, entry = LAYOUTS[layout], Entry(map=str(origin.resolve()), split=split)
-    open_catalogue(root, layout, known.vocabulary)  # Not even the lock is left in a folder that is refused.
+    writer, entry = LAYOUTS[layout], Entry(map=str(origin.resolve()), split=split)
+    open_catalogue(root, layout, map_.vocabulary)  # Checked first, so that a refused folder gets no lock file.
     with locked(root):
-        catalogue = open_catalogue(root, layout, known.vocabulary)
+        catalogue = open_catalogue(root, layout, map_.vocabulary)
         name = _name(catalogue, entry, sequence)
-        folder = root / form.place(name)
+        folder = root / (relative := writer.sequence_path(name))
         own = OwnFiles(root, partial(_written_by_earlier_release, root, catalogue.model_copy(deep=True)))
         own.check([*_listings(root, layout), *_sequence_files(folder, layout), folder / ID_TABLE])
         if name in catalogue.sequences and folder.exists() and not overwrite:
             raise InputError(f"{folder} exists. Replace it with --overwrite, or give another --sequence.")
         if any(other.startswith(f"{name}/") or name.startswith(f"{other}/") for other in catalogue.sequences):
             raise InputError(f"{folder} would hold another sequence, or lie in one. Give another --sequence.")
-        ids, points = short_ids(known), np.zeros(1 << 16, np.int64)
+        ids, points = short_ids(map_), np.zeros(1 << 16, np.int64)
         clear_partial(root)
-        with own.adding(replacing=[form.place(name).as_posix()]) as stage:
-            (written := stage / form.place(name)).mkdir(parents=True)
-            for labels in form.write(_scans(known, frames, entry), written, known.vocabulary, ids):
+        with own.adding(replacing=[relative.as_posix()]) as stage:
+            (written := stage / relative).mkdir(parents=True)
+            for labels in writer.write(_scans(map_, frames, entry), written, map_.vocabulary, ids):
                 points += np.bincount(labels, minlength=len(points))
             if ids.changes:
                 ids.write(written / ID_TABLE)
             entry.points = {label: int(points[label]) for label in np.flatnonzero(points).tolist()}
             catalogue.sequences[name] = entry
             (stage / CATALOGUE).write_text(catalogue.model_dump_json(), "utf-8")
-            write_yaml(stage / form.CLASS_FILE, form.describe(catalogue))
-            write_classes(stage / "classes.yaml", known.vocabulary)
+            write_yaml(stage / writer.CLASS_FILE, writer.class_file(catalogue))
+            write_classes(stage / "classes.yaml", map_.vocabulary)
     return folder, len(entry.scans)
 
 
@@ -72,9 +73,9 @@ def _name(catalogue: Catalogue, entry: Entry, given: str | None) -> str:
     return next((name for name, other in catalogue.sequences.items() if other.map == entry.map), free)
 
 
-def _scans(known: LabelledMap, frames: Iterable[Frame], entry: Entry) -> Iterator[LabelledScan]:
-    """The input may be a stretch of what was mapped."""
-    for labelled in label_scans(known, own_frames(known.contents, frames, entry.map, whole=False)):
+def _scans(map_: LabelledMap, frames: Iterable[Frame], entry: Entry) -> Iterator[LabelledScan]:
+    """Labels the scans and notes their names in `entry`. The input may be one stretch of what was mapped."""
+    for labelled in label_scans(map_, own_frames(map_.contents, frames, entry.map, whole=False)):
         entry.scans.append(labelled.scan.frame.name)
         yield labelled.returns()
 
@@ -92,7 +93,7 @@ def _sequence_files(folder: Path, layout: str) -> list[Path]:
 
 
 def _written_by_earlier_release(root: Path, catalogue: Catalogue) -> Iterator[Path]:
-    """Releases up to 0.2.0 listed their sequences, but not their files."""
+    """The files of a data set from release 0.2.0 or earlier, which lists its sequences but not its files."""
     yield from _listings(root, catalogue.format)
-    for folder in (root / LAYOUTS[catalogue.format].place(name) for name in catalogue.sequences):
+    for folder in (root / LAYOUTS[catalogue.format].sequence_path(name) for name in catalogue.sequences):
         yield from (*_sequence_files(folder, catalogue.format), folder / ID_TABLE)

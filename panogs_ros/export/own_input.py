@@ -12,15 +12,17 @@ from panogs_ros.map.map_data import MapData
 from panogs_ros.odometry.localiser import follow, on_path
 from panogs_ros.odometry.registration import usable
 
-_SAMPLE = 2000  # points of a scan
-_ON_MAP = 0.8  # On seven KITTI streets, this share was at least 0.96 with the right map and at most 0.6 with another.
+_SAMPLE = 2000  # points of a scan that are looked up in the map
+# The share of a scan that must lie on the map. On seven KITTI streets it was at least 0.96 with the right map, and at
+# most 0.6 with another.
+_ON_MAP = 0.8
 
 
 class OtherInputError(InputError):
-    """The recording is not the map's."""
+    """The map was not made from this recording."""
 
 
-def own_frames(contents: "MapData", frames: Iterable[Frame], name: object, whole: bool = True) -> Iterator[Frame]:
+def own_frames(contents: MapData, frames: Iterable[Frame], name: object, whole: bool = True) -> Iterator[Frame]:
     """Yields the frames that were mapped, and raises OtherInputError if they are not those of the map called `name`.
 
     Stamps alone do not tell, since many data sets start each sequence at zero. Unless the input must be `whole`,
@@ -29,12 +31,12 @@ def own_frames(contents: "MapData", frames: Iterable[Frame], name: object, whole
     stamps, seen, found = contents.trajectory.stamps, list[int](), 0
     other = f"The map in {name} was not made from this input"
 
-    def noted() -> Iterator[Frame]:
+    def noting_stamps() -> Iterator[Frame]:
         for frame in frames:
             seen.append(frame.stamp)
             yield frame
 
-    for frame in on_path(noted(), stamps):
+    for frame in on_path(noting_stamps(), stamps):
         if not found and not _was_mapped(contents, frame):
             raise OtherInputError(f"{other}: the scans have its times, but other points. Name the map's own input.")
         found += 1
@@ -44,27 +46,27 @@ def own_frames(contents: "MapData", frames: Iterable[Frame], name: object, whole
         raise OtherInputError(f"{other}, which has {found} of the {len(stamps)} scans. Name all that it was made from.")
 
 
-def _was_mapped(contents: "MapData", frame: Frame) -> bool:
-    """The map has a checksum of its first scan. A later scan is recognised by lying on the map."""
+def _was_mapped(contents: MapData, frame: Frame) -> bool:
+    """Whether this scan is in the map. The first is known by its checksum, and a later one by lying on the map."""
     if frame.stamp == contents.trajectory.stamps[0]:
         return frame.checksum == contents.metadata.first_scan
     return _share_on_map(contents, frame) >= _ON_MAP
 
 
-def _share_on_map(contents: "MapData", frame: Frame) -> float:
+def _share_on_map(contents: MapData, frame: Frame) -> float:
     """The share of a scan's points that lie at an anchor or on a mover, where the trajectory places the scan."""
     scan = follow(frame, contents.trajectory)
     points = scan.points[usable(scan.points)]
     points = points[:: len(points) // _SAMPLE + 1]
     points = transform(scan.world_from_sensor, points[np.linalg.norm(points, axis=1) <= _reach(contents)])
     met = contents.dynamic_objects.tracks.at(frame.stamp, points)[0] > 0
-    finder = AnchorLookup(contents.submaps, contents.metadata.voxel)
-    for _, rows, _ in finder.find((points - contents.metadata.origin).astype(np.float32)):
+    lookup = AnchorLookup(contents.submaps, contents.metadata.voxel)
+    for _, rows, _ in lookup.find((points - contents.metadata.origin).astype(np.float32)):
         met[rows] = True
     return np.count_nonzero(met) / max(len(met), 1)
 
 
-def _reach(contents: "MapData") -> float:
+def _reach(contents: MapData) -> float:
     """The range in metres up to which scans were mapped."""
     anchors = contents.submaps[0].anchors
     return float(np.linalg.norm(anchors.points - anchors.sensor_origins, axis=1).max())

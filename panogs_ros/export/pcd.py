@@ -1,4 +1,4 @@
-"""The labelled cloud in PCL's format, a submap at a time."""
+"""Writes the labelled cloud as a PCD file, one submap at a time."""
 
 from pathlib import Path
 
@@ -13,13 +13,13 @@ _FIELDS = ("x", "y", "z", "rgb", "label", "instance", "confidence")
 _TYPES = tuple("FFFFUUF")
 
 
-def write_pcd(known: LabelledMap, file: Path) -> None:
-    """PCL's points are float32, so a far-off map is moved, and a comment says by how much."""
-    count, offset = cloud_size(known), float32_offset(known)
+def write_pcd(map_: LabelledMap, file: Path) -> None:
+    """Writes the cloud. PCD points are float32, so a map far from zero is shifted, and a comment gives the offset."""
+    count, offset = cloud_size(map_), float32_offset(map_)
     header = MetaData(fields=_FIELDS, size=(4,) * 7, type=_TYPES, count=(1,) * 7, points=count, width=count)
     comment = "# offset {} {} {}\n".format(*offset) if offset.any() else ""
     with staged(file) as path, path.open("wb") as out:
         out.write((comment + header.compose_header(Encoding.BINARY)).encode())
-        for cloud in known.clouds():
+        for cloud in map_.clouds():
             columns = [*(cloud.points - offset).T, *pcl_fields(cloud).values()]
             out.write(np.rec.fromarrays(columns, header.build_dtype()).tobytes())

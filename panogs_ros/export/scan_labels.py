@@ -1,4 +1,4 @@
-"""A label for each point of each scan, in SemanticKITTI's form."""
+"""Labels each point of each input scan from the finished map, and writes SemanticKITTI's .label files."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,11 +17,13 @@ from panogs_ros.store.folder import SCAN_LABELS
 from panogs_ros.store.output_folder import ID_TABLE, LABEL_FOLDERS, label_obstacles, own_files
 from panogs_ros.store.own_files import InTheWayError
 
-STATIC, MOVING = 9, 251
+STATIC, MOVING = 9, 251  # the values in motion files, as in SemanticKITTI's benchmark of moving objects
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledScan:
+    """A scan with a label for each of its points."""
+
     scan: Scan
     intensities: np.ndarray  # [N] float32; 0 where the sensor gives none
     labels: np.ndarray  # [N] uint16 class ids
@@ -30,7 +32,7 @@ class LabelledScan:
     moving: np.ndarray  # [N] bool
 
     def returns(self) -> "LabelledScan":
-        """Without the points that drivers mark with NaN or zeros."""
+        """The same scan without the points that have no return, which drivers mark with NaN or zeros."""
         kept, (scan, *columns) = usable(self.scan.points), vars(self).values()
         return LabelledScan(replace(scan, points=scan.points[kept]), *(column[kept] for column in columns))
 
@@ -43,37 +45,39 @@ class LabelledScan:
             (folder / kind / f"{name}.label").write_bytes(column.astype("<u4").data)
 
 
-def label_scans(known: LabelledMap, frames: Iterable[Frame]) -> Iterator[LabelledScan]:
-    """A second pass over the input, so that each scan gains from all later views."""
+def label_scans(map_: LabelledMap, frames: Iterable[Frame]) -> Iterator[LabelledScan]:
+    """Labels the scans in a second pass over the input, so that each one gains from all later views."""
     movable = np.zeros(1 << 16, bool)
-    movable[[entry.id for entry in known.vocabulary.classes if entry.movable]] = True
-    for scan in replay(frames, known.trajectory.stamps, known.trajectory.poses):
-        cloud, moving = known.label_scan(transform(scan.world_from_sensor, scan.points), scan.frame.stamp)
+    movable[[entry.id for entry in map_.vocabulary.classes if entry.movable]] = True
+    for scan in replay(frames, map_.trajectory.stamps, map_.trajectory.poses):
+        cloud, moving = map_.label_scan(transform(scan.world_from_sensor, scan.points), scan.frame.stamp)
         given = scan.frame.intensities
         intensities = np.zeros(len(moving), np.float32) if given is None else np.nan_to_num(given, posinf=0, neginf=0)
         yield LabelledScan(scan, intensities, cloud.labels, cloud.instances, movable[cloud.labels], moving)
 
 
-def short_ids(known: LabelledMap) -> ShortIds:
-    ids = set(known.labelling.of_movers(known.contents)[1].tolist())
-    for submap in known.contents.submaps:
-        ids.update(np.unique(known.labelling.of_anchors(submap, np.arange(len(submap.anchors)))[1]).tolist())
+def short_ids(map_: LabelledMap) -> ShortIds:
+    """Prepares the 16-bit numbers for all instance ids of the map."""
+    ids = set(map_.labelling.of_movers(map_.contents)[1].tolist())
+    for submap in map_.contents.submaps:
+        ids.update(np.unique(map_.labelling.of_anchors(submap, np.arange(len(submap.anchors)))[1]).tolist())
     return ShortIds(ids)
 
 
-def write_scan_labels(known: LabelledMap, frames: Iterable[Frame], folder: Path) -> None:
-    with staged_scan_labels(known, frames, folder):
+def write_scan_labels(map_: LabelledMap, frames: Iterable[Frame], folder: Path) -> None:
+    """Writes the label files of all scans into an output folder."""
+    with staged_scan_labels(map_, frames, folder):
         pass
 
 
 @contextmanager
-def staged_scan_labels(known: LabelledMap, frames: Iterable[Frame], folder: Path) -> Iterator[None]:
-    """Writes the labels aside. When the block ends, they replace the earlier scan labels of panogs."""
+def staged_scan_labels(map_: LabelledMap, frames: Iterable[Frame], folder: Path) -> Iterator[None]:
+    """Writes the labels into a temporary folder. When the block ends, they replace those that panogs wrote earlier."""
     for path in label_obstacles(folder):
         raise InTheWayError.of(path)
-    ids = short_ids(known)
+    ids = short_ids(map_)
     with own_files(folder).adding(replacing=SCAN_LABELS) as stage:
-        for labelled in label_scans(known, frames):
+        for labelled in label_scans(map_, frames):
             labelled.write(stage, labelled.scan.frame.name, ids)
         if ids.changes:
             ids.write(stage / ID_TABLE)

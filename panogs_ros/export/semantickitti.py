@@ -1,4 +1,4 @@
-"""SemanticKITTI's layout (Behley et al., 2019)."""
+"""Writes a sequence in SemanticKITTI's layout (Behley et al., 2019)."""
 
 import re
 from collections import Counter
@@ -29,16 +29,17 @@ _MOVING = {
 }  # fmt: skip
 
 
-def place(name: str) -> Path:
+def sequence_path(name: str) -> Path:
+    """The folder of a sequence, from the data set's root."""
     if not name.isdecimal():
         raise InputError(f"SemanticKITTI's sequences have numbers, which '{name}' is not. Give --sequence 08, say.")
     return Path("sequences", name)
 
 
 def write(scans: Iterable[LabelledScan], folder: Path, vocabulary: Vocabulary, ids: ShortIds) -> Iterator[np.ndarray]:
-    """Yields each scan's labels as it has written them."""
-    when_moving, twins = np.arange(1 << 16, dtype=np.uint16), _moving_ids(vocabulary)
-    when_moving[list(twins)] = list(twins.values())
+    """Writes the sequence, and yields each scan's labels as they were written."""
+    when_moving, moving = np.arange(1 << 16, dtype=np.uint16), _moving_ids(vocabulary)
+    when_moving[list(moving)] = list(moving.values())
     for kind in ("velodyne", "image_2"):
         (folder / kind).mkdir()
     stamps, poses, brightest, front = [], [], 0.0, None
@@ -62,33 +63,36 @@ def write(scans: Iterable[LabelledScan], folder: Path, vocabulary: Vocabulary, i
     _scale_remissions(folder / "velodyne", brightest)
 
 
-def describe(catalogue: Catalogue) -> dict[str, Any]:
-    """The class file. Its colours are BGR."""
-    classes, twins = catalogue.vocabulary.classes, _moving_ids(catalogue.vocabulary)
+def class_file(catalogue: Catalogue) -> dict[str, Any]:
+    """The contents of the class file. Its colours are BGR."""
+    classes, moving = catalogue.vocabulary.classes, _moving_ids(catalogue.vocabulary)
     rows = [(0, "unlabeled", (0, 0, 0), 0), *((c.id, c.name, c.color, n) for n, c in enumerate(classes, 1))]
-    still = {learnt: label for label, _, _, learnt in rows}
-    rows += [(twins[label], f"moving-{name}", color, learnt) for label, name, color, learnt in rows if label in twins]
+    inverse = {train_id: label for label, _, _, train_id in rows}
+    rows += [(moving[label], f"moving-{name}", rgb, train_id) for label, name, rgb, train_id in rows if label in moving]
     points = sum((Counter(entry.points) for entry in catalogue.sequences.values()), Counter[int]())
     entries = catalogue.sequences.items()
     return {
         "labels": {label: name for label, name, _, _ in rows},
         "color_map": {label: list(color[::-1]) for label, _, color, _ in rows},
         "content": {label: points[label] / points.total() for label, _, _, _ in rows},
-        "learning_map": {label: learnt for label, _, _, learnt in rows},
-        "learning_map_inv": still,
-        "learning_ignore": {learnt: learnt == 0 for learnt in still},
+        "learning_map": {label: train_id for label, _, _, train_id in rows},
+        "learning_map_inv": inverse,
+        "learning_ignore": {train_id: train_id == 0 for train_id in inverse},
         "split": {split: sorted(int(name) for name, entry in entries if entry.split == split) for split in SPLITS},
     }
 
 
 def _moving_ids(vocabulary: Vocabulary) -> dict[int, int]:
-    """SemanticKITTI's own classes have a second id for when they move."""
-    twins = {c.id: _MOVING[c.id, c.name] for c in vocabulary.classes if (c.id, c.name) in _MOVING}
-    return {label: twin for label, twin in twins.items() if all(c.id != twin for c in vocabulary.classes)}
+    """Maps each class id to the second id that SemanticKITTI gives that class when it moves."""
+    moving = {c.id: _MOVING[c.id, c.name] for c in vocabulary.classes if (c.id, c.name) in _MOVING}
+    return {label: second for label, second in moving.items() if all(c.id != second for c in vocabulary.classes)}
 
 
 def _write_geometry(folder: Path, image: Image, stamps: np.ndarray, world_from_sensors: np.ndarray) -> None:
-    """The one camera stands for all four. Poses are that camera's, and count from the first, as times do."""
+    """Writes calib.txt, poses.txt and times.txt.
+
+    One camera stands for all four of KITTI's. The poses are that camera's. Poses and times count from the first scan.
+    """
     camera_from_sensor, projection = image.camera_from_sensor, np.c_[image.camera.matrix, np.zeros(3)]
     matrices = {f"P{number}": projection for number in range(4)} | {"Tr": camera_from_sensor}
     (folder / "calib.txt").write_text("".join(f"{key}: {_line(matrix)}" for key, matrix in matrices.items()))
@@ -102,7 +106,7 @@ def _line(matrix: np.ndarray) -> str:
 
 
 def _scale_remissions(folder: Path, brightest: float) -> None:
-    """To KITTI's 0..1, from 8 or 16 bits. Only the whole recording shows which."""
+    """Scales intensities of 8 or 16 bits to KITTI's range of 0 to 1. Only the whole recording shows which they are."""
     if brightest > 1:
         for file in folder.iterdir():
             points = np.memmap(file, "<f4").reshape(-1, 4)

@@ -1,4 +1,4 @@
-"""USCILab3D's layout (Lekkala, Bao et al., 2024): a PCD file for each scan, in a folder named by its time."""
+"""Writes a run in USCILab3D's layout (Lekkala, Bao et al., 2024): a PCD file for each scan, named by its time."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,14 +20,15 @@ _FIELDS = ("x", "y", "z", "intensity", "obj_id", "instance_id", "movable", "movi
 _TYPES = (*[np.float32] * 4, np.int32, np.int32, np.uint8, np.uint8)
 
 
-def place(name: str) -> Path:
+def sequence_path(name: str) -> Path:
+    """The folder of a run, from the data set's root."""
     if not re.fullmatch(r"[\w-]+(/[\w-]+)?", name):
         raise InputError(f"'{name}' cannot name a run. Use letters and digits, as in --sequence 2023_08_08/0.")
     return Path(name)
 
 
 def write(scans: Iterable[LabelledScan], folder: Path, vocabulary: Vocabulary, ids: ShortIds) -> Iterator[np.ndarray]:
-    """Yields each scan's labels as it has written them."""
+    """Writes the run, and yields each scan's labels as they were written."""
     for labelled in scans:
         name = "{:010}.{:09}".format(*divmod(labelled.scan.frame.stamp, 10**9))
         numbers = ids.shorten(name, labelled.instances).astype(np.int32)
@@ -38,7 +39,8 @@ def write(scans: Iterable[LabelledScan], folder: Path, vocabulary: Vocabulary, i
         yield labelled.labels
 
 
-def describe(catalogue: Catalogue) -> dict[str, Any]:
+def class_file(catalogue: Catalogue) -> dict[str, Any]:
+    """The contents of the class file."""
     classes = catalogue.vocabulary.classes
     return {
         "color_map": {0: [0, 0, 0]} | {entry.id: list(entry.color) for entry in classes},

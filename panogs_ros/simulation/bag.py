@@ -1,4 +1,4 @@
-"""Writes a simulated recording as a Velodyne robot would record it."""
+"""Writes a simulated recording as a ROS bag, with the topics of a robot that has a Velodyne."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,13 +11,14 @@ from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, Qo
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
+from panogs_ros.core.frame import SECOND
 from panogs_ros.core.geometry import invert
 from panogs_ros.ingest.clouds import encode_cloud
 from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.sensors import SWEEP, Mount
 from panogs_ros.simulation.simulator import Simulator, stamp_at
 
-RECORD_DELAY = 20_000_000
+RECORD_DELAY = 20_000_000  # nanoseconds from a message's stamp until it is recorded
 LIDAR_FRAME = "velodyne"
 NEVER = QosTime(0, 0)
 LATCHED = Qos(
@@ -40,7 +41,7 @@ class _Messages:
         return self.store.types[name.replace("/", "/msg/")]
 
     def header(self, time: float, frame: str) -> Any:
-        stamp = self.kind("builtin_interfaces/Time")(*divmod(stamp_at(time) + self.ahead, 10**9))
+        stamp = self.kind("builtin_interfaces/Time")(*divmod(stamp_at(time) + self.ahead, SECOND))
         return self.kind("std_msgs/Header")(*[0] * self.ros1, stamp, frame)
 
     def placement(self, name: str, position: str, pose: np.ndarray) -> Any:
@@ -54,10 +55,8 @@ class _Messages:
         return self.kind("tf2_msgs/TFMessage")(links)
 
     def odometry(self, time: float, pose: np.ndarray) -> Any:
-        still = self.kind("geometry_msgs/Vector3")(0.0, 0.0, 0.0)
-        twist = self.kind("geometry_msgs/TwistWithCovariance")(
-            self.kind("geometry_msgs/Twist")(still, still), np.zeros(36)
-        )
+        still = self.kind("geometry_msgs/Twist")(*[self.kind("geometry_msgs/Vector3")(0.0, 0.0, 0.0)] * 2)
+        twist = self.kind("geometry_msgs/TwistWithCovariance")(still, np.zeros(36))
         place = self.kind("geometry_msgs/PoseWithCovariance")(self.placement("Pose", "Point", pose), np.zeros(36))
         return self.kind("nav_msgs/Odometry")(self.header(time, "odom"), LIDAR_FRAME, place, twist)
 
@@ -99,10 +98,10 @@ def write_bag(
     clock: float = 0.0,
     image_topic: str = "image_raw",
 ) -> Path:
-    """A path that ends in .bag is a ROS 1 bag, and any other a ROS 2 folder.
+    """Writes a ROS 1 bag if the path ends in .bag, and otherwise a ROS 2 bag folder.
 
-    The topics are /velodyne_points, /NAME/image_raw[/compressed] for each of `mounts` (by default all), /odom, and
-    if `calibrated` /NAME/camera_info and /tf_static. The bag's clock is `clock` seconds ahead.
+    The topics are /velodyne_points, /NAME/image_raw[/compressed] for each of `mounts` (by default all), /odom, and if
+    `calibrated` /NAME/camera_info and /tf_static. The bag's clock is `clock` seconds ahead.
     """
     path, cameras = Path(path), simulator.mounts if mounts is None else mounts
     make = _Messages(path.suffix == ".bag", round(clock * 1e9))

@@ -15,9 +15,9 @@ from panogs_ros.simulation.street import LIDAR_HEIGHT
 
 
 class BoardSession(Simulator):
-    """The board stays for `hold` scans in each of `poses` places, 1.3 to 3 m from each camera in turn.
+    """Simulates a checkerboard that is shown to each camera in turn, in `poses` places 1.3 to 3 m away.
 
-    It is tilted by up to `tilt` radians.
+    It stays for `hold` scans in each place, and is tilted by up to `tilt` radians.
     """
 
     def __init__(
@@ -52,12 +52,6 @@ class BoardSession(Simulator):
         board = world_from_camera @ rigid(Rotation.from_euler("zyx", angles).as_matrix(), np.append(place, distance))
         size = np.append((np.array(self.squares) + 1) * self.square, 0.006)
         behind = board[:2, 3] + 0.7 * world_from_camera[:2, 2]
-        return np.concatenate(
-            [
-                part(
-                    "board", board[:3, 3], size, material=Material.CHECKERS, rotation=board[:3, :3], style=self.square
-                ),
-                part("person", (*behind, WALKER_SIZE[2] / 2), WALKER_SIZE, Shape.WALKER, Material.CLOTHES),
-                street_scene(self.seed, 0.0, time),
-            ]
-        )
+        held = part("board", board[:3, 3], size, material=Material.CHECKERS, rotation=board[:3, :3], style=self.square)
+        holder = part("person", (*behind, WALKER_SIZE[2] / 2), WALKER_SIZE, Shape.WALKER, Material.CLOTHES)
+        return np.concatenate([held, holder, street_scene(self.seed, 0.0, time)])

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from panogs_ros.core.geometry import rigid
 from panogs_ros.simulation.layout import BLOCK, KERB, block, walker
 from panogs_ros.simulation.materials import PAVEMENT, ROAD
-from panogs_ros.simulation.parts import Material, carried, group, part
+from panogs_ros.simulation.parts import Material, group, part, transformed
 from panogs_ros.simulation.street import Street
 from panogs_ros.simulation.tracing import HORIZON
 
@@ -18,7 +18,7 @@ _BEND = 11.5  # metres, the radius of the turns
 
 
 class Circuit(Street):
-    """A square with `blocks` of the street along each side, driven to the left. With three, a lap is 500 m."""
+    """A drive to the left round a square with `blocks` of the street on each side. With three, a lap is 500 m."""
 
     def __init__(self, frames: int, *, blocks: int = 3, **options: Any) -> None:
         super().__init__(frames, **options)
@@ -26,7 +26,7 @@ class Circuit(Street):
         self.lap = 8 * (self._half - _BEND) + 2 * np.pi * _BEND
 
     def pose(self, time: float | np.ndarray) -> np.ndarray:
-        """The street's weaving, bent round the square. It starts in the middle of a side."""
+        """The street's weaving path, bent round the square. It starts in the middle of a side."""
         weave, straight = super().pose(time), self._half - _BEND
         side, along = np.divmod(weave[..., 0, 3], self.lap / 4)
         bend = np.clip((along - straight) / _BEND, 0, np.pi / 2)
@@ -38,24 +38,26 @@ class Circuit(Street):
         return _turns(side * np.pi / 2) @ line @ weave
 
     def scene(self, time: float) -> np.ndarray:
-        walkers = [carried(walker(self.seed, index, time), pose) for index, pose in enumerate(self._world_from_blocks)]
+        walkers = [
+            transformed(walker(self.seed, index, time), pose) for index, pose in enumerate(self._world_from_blocks)
+        ]
         return np.concatenate([self._standing, group(walkers)])
 
     @cached_property
     def _world_from_blocks(self) -> list[np.ndarray]:
-        """The street lays its blocks in one row, so each side takes its stretch of that."""
+        """The pose of each block. The street lays its blocks in one row, and each side takes a stretch of it."""
         starts = -(np.arange(4) + 0.5) * self._blocks * BLOCK
         sides = [_turns(side * np.pi / 2) @ rigid(None, np.array([x, -self._half, 0])) for side, x in enumerate(starts)]
         return [pose for pose in sides for _ in range(self._blocks)]
 
     @cached_property
     def _standing(self) -> np.ndarray:
-        ground = [carried(self._ground(), _turns(side * np.pi / 2)) for side in range(4)]
-        blocks = [carried(block(self.seed, index), pose) for index, pose in enumerate(self._world_from_blocks)]
+        ground = [transformed(self._ground(), _turns(side * np.pi / 2)) for side in range(4)]
+        blocks = [transformed(block(self.seed, index), pose) for index, pose in enumerate(self._world_from_blocks)]
         return np.concatenate([*ground, group(blocks)])
 
     def _ground(self) -> np.ndarray:
-        """One blade of a pinwheel. Each ring of it lies between two distances from the road's middle."""
+        """A quarter of the ground, which four turns make whole. Each strip lies between two distances from the road."""
         rings = [
             ("grass", Material.GRASS, -self._half, -PAVEMENT),
             ("sidewalk", Material.PAVING, -PAVEMENT, -ROAD),

@@ -16,9 +16,10 @@ _WEAVE = 0.25  # of the street's weaving, so that the robot keeps clear of the w
 
 
 class Corridor(Street):
-    """Both walls have a recess every `spacing` metres. With None they are smooth, and no LiDAR can measure the speed.
+    """A corridor with a recess in both walls every `spacing` metres.
 
-    The ends are out of the LiDAR's range. `width`, `height` and `lidar_height` are in metres.
+    With None the walls are smooth, and no LiDAR can measure the speed. The ends are out of the LiDAR's range. `width`,
+    `height` and `lidar_height` are in metres.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Odometry's errors."""
+"""Adds the drift of odometry to true poses."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,14 +9,14 @@ from scipy.spatial.transform import Rotation
 from panogs_ros.core.frame import Frame
 from panogs_ros.core.geometry import invert, rigid
 
-_SCALE = 0.005
+_SCALE = 0.005  # the share by which each step is too long
 _BIAS = np.array([0, 2e-5, 1e-4])  # radians a metre, about x, y and z
 _NOISE = np.array([1e-4, 1e-4, 3e-4])  # radians over one metre
 _SLIP = 0.005  # metres over one metre
 
 
 def drifting(frames: Iterable[Frame], strength: float = 1.0, seed: int = 0) -> Iterator[Frame]:
-    """Frames with true poses, as odometry would place them. At a `strength` of 1 it ends about 1% of a loop off."""
+    """Yields the frames with drifting poses. At a `strength` of 1, a loop ends off by about 1% of its length."""
     random, last, odometry_from_world = np.random.default_rng(seed), None, np.eye(4)
     for frame in frames:
         pose = frame.world_from_sensor

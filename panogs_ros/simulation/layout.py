@@ -11,7 +11,7 @@ from panogs_ros.simulation.parts import Material, Shape, group, part
 from panogs_ros.simulation.shapes import CAR_SIZE, WALKER_SIZE
 from panogs_ros.simulation.tracing import HORIZON
 
-BLOCK, KERB, WALKING_SPEED = 30.0, 0.14, 1.3
+BLOCK, KERB, WALKING_SPEED = 30.0, 0.14, 1.3  # a block's length and the kerb's height in metres; m/s
 IDS_PER_BLOCK = 64
 PAINTS = [(0.5, 0.015, 0.015), (0.02, 0.08, 0.36), (0.62, 0.62, 0.62), (0.02, 0.02, 0.025), (0.22, 0.24, 0.26)]
 BRICKS = [(0.33, 0.09, 0.05), (0.24, 0.1, 0.065), (0.42, 0.2, 0.1)]
@@ -77,12 +77,13 @@ def _bench(x: float, side: int) -> np.ndarray:
 
 
 def _first_id(index: int) -> int:
-    """Ids fit the 16 bits of a label file, and so repeat after 30 km."""
+    """The first instance id of a block. Ids must fit the 16 bits of a label file, so they repeat after 30 km."""
     return 1 + (index + 8) % 1000 * IDS_PER_BLOCK
 
 
 @lru_cache(maxsize=32)
 def block(seed: int, index: int) -> np.ndarray:
+    """The static parts of one block: parked cars, trees, lamps, benches, buildings and bushes."""
     rng, start = np.random.default_rng([seed, index % 2**32]), index * BLOCK
     things, stuff, paints = [], [], cycle(rng.permutation(PAINTS))
     for side in (-1, 1):
@@ -100,7 +101,7 @@ def block(seed: int, index: int) -> np.ndarray:
 
 
 def walker(seed: int, index: int, time: float) -> np.ndarray:
-    """Each block has one, who paces up and down its pavement."""
+    """The pedestrian of one block, who walks up and down its pavement."""
     rng, beat = np.random.default_rng([seed, index % 2**32, 1]), BLOCK - 4
     walked = (rng.uniform(8, 14) + beat + WALKING_SPEED * time) % (2 * beat) - beat
     centre = index * BLOCK + 2 + beat - abs(walked), (-1) ** (index + 1) * (ROAD + 1.25), KERB + WALKER_SIZE[2] / 2
@@ -110,13 +111,12 @@ def walker(seed: int, index: int, time: float) -> np.ndarray:
 
 
 def street_scene(seed: int, x: float, time: float) -> np.ndarray:
-    """All that can be seen from `x` metres along the street. Near things come first, which shortens later rays."""
+    """All that can be seen from `x` metres along the street. Near things come first, which makes tracing faster."""
     far, paved = 2 * HORIZON, PAVEMENT - ROAD
     rows = [part("road", (x, 0, -0.5), (far, 2 * ROAD, 1), material=Material.ASPHALT)]
     for side in (-1, 1):
-        rows.append(
-            part("sidewalk", (x, side * (ROAD + paved / 2), 0), (far, paved, 2 * KERB), material=Material.PAVING)
-        )
+        y = side * (ROAD + paved / 2)
+        rows.append(part("sidewalk", (x, y, 0), (far, paved, 2 * KERB), material=Material.PAVING))
         rows.append(part("grass", (x, side * (PAVEMENT + HORIZON), 0), (far, far, 2 * KERB), material=Material.GRASS))
     here, reach = int(x // BLOCK), int(HORIZON // BLOCK)
     for step in sorted(range(-reach, reach + 1), key=abs):

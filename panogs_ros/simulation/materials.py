@@ -10,8 +10,8 @@ from panogs_ros.simulation.parts import Material
 from panogs_ros.simulation.shapes import AXLE, TYRE, cabin_faces
 
 Surface = tuple[Vector, float]
-ROAD, PAVEMENT = 5.4, 8.0  # how far each reaches from the centre line
-STOREY = 3.1
+ROAD, PAVEMENT = 5.4, 8.0  # metres that each reaches from the centre line
+STOREY = 3.1  # metres
 BLACK, WHITE, GLASS = (0.012, 0.012, 0.013), (0.75, 0.75, 0.72), (0.012, 0.018, 0.022)
 
 
@@ -49,7 +49,7 @@ def _grass(x: float, y: float, blur: float) -> Vector:
 
 @inlined
 def _facade(u: float, z: float, width: float, height: float, colour: Vector, style: float, blur: float) -> Surface:
-    """`u` runs along a wall from its corner, and `z` up from the ground."""
+    """The surface of a wall with windows and a door. `u` runs along it from its corner, and `z` up from the ground."""
     bays = max(round(width / 2.7), 1)
     bay, storey = math.floor(u / width * bays), math.floor(z / STOREY)
     a, b = u - (bay + 0.5) * width / bays, z - storey * STOREY
@@ -128,7 +128,10 @@ def _clothes(x: float, y: float, z: float, coat: Vector) -> Vector:
 
 @inlined
 def surface(part: np.void, world: Vector, local: Vector, normal: Vector, blur: float) -> Surface:
-    """`local` and `normal` are in the part's frame; `blur` is the width of a pixel there, in metres."""
+    """The albedo and gloss of a part at one point.
+
+    `local` and `normal` are in the part's frame. `blur` is the width of a pixel there, in metres.
+    """
     material, style, half = part["material"], part["style"], part["half"]
     colour = part["colour"][0], part["colour"][1], part["colour"][2]
     x, y, z = local[0], local[1], local[2] + half[2]

@@ -9,21 +9,25 @@ Vector = tuple[float, float, float]
 
 @inlined
 def scale(a: Vector, factor: float) -> Vector:
+    """The vector times a number."""
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
 @inlined
 def along(origin: Vector, direction: Vector, distance: float) -> Vector:
+    """The point at `distance` along a ray."""
     return origin[0] + distance * direction[0], origin[1] + distance * direction[1], origin[2] + distance * direction[2]
 
 
 @inlined
 def unit(a: Vector) -> Vector:
+    """The vector with a length of 1."""
     return scale(a, 1 / math.sqrt(dot(a, a) + 1e-30))
 
 
 @inlined
 def mix(a: Vector, b: Vector, share: float) -> Vector:
+    """Blends linearly from `a`, at a `share` of 0, to `b` at 1."""
     return along(scale(a, 1 - share), b, share)
 
 
@@ -36,7 +40,7 @@ def ramp(value: float, start: float, end: float) -> float:
 
 @inlined
 def chance(i: int, j: int, k: int) -> float:
-    """A number in [0, 1) that depends only on the cell."""
+    """A pseudo-random number in [0, 1) that depends only on the grid cell."""
     bits = (i * 374761393 + j * 668265263 + k * 1440662683) & 0xFFFFFFFF
     bits = ((bits ^ (bits >> 13)) * 1274126177) & 0xFFFFFFFF
     bits = ((bits ^ (bits >> 16)) * 1103515245) & 0xFFFFFFFF
@@ -45,7 +49,7 @@ def chance(i: int, j: int, k: int) -> float:
 
 @inlined
 def noise(u: float, v: float, layer: int) -> float:
-    """Smooth, in [-0.5, 0.5], with features one unit wide."""
+    """Smooth noise in [-0.5, 0.5], with features one unit wide."""
     i, j = math.floor(u), math.floor(v)
     a, b = ramp(u - i, 0.0, 1.0), ramp(v - j, 0.0, 1.0)
     near = chance(i, j, layer) * (1 - a) + chance(i + 1, j, layer) * a

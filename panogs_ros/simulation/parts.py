@@ -1,4 +1,4 @@
-"""What a scene is made of: parts in a tree of bounding boxes, flattened so that scenes join by concatenation."""
+"""The parts of a simulated scene. A scene is a tree of bounding boxes in one array, so scenes join by concatenation."""
 
 from enum import IntEnum
 
@@ -14,6 +14,8 @@ LONGEST_SWEEP = 0.1  # seconds: how far a ray's time may be from the scene's
 
 
 class Shape(IntEnum):
+    """The geometry of a part, which shapes.py defines."""
+
     BOX = 0
     COLUMN = 1
     GABLE = 2
@@ -23,6 +25,8 @@ class Shape(IntEnum):
 
 
 class Material(IntEnum):
+    """The surface of a part, which materials.py defines."""
+
     PLAIN = 0
     ASPHALT = 1
     PAVING = 2
@@ -90,8 +94,8 @@ def group(scenes: list[np.ndarray]) -> np.ndarray:
     return rows
 
 
-def carried(scene: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """The scene somewhere else. The turn must be by right angles, which keeps the bounds tight."""
+def transformed(scene: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Moves a scene by a pose. The rotation must be by right angles, so that the bounding boxes stay tight."""
     moved, corners = scene.copy(), [transform(pose, scene[bound]) for bound in ("low", "high")]
     moved["low"], moved["high"] = np.minimum(*corners), np.maximum(*corners)
     moved["centre"], moved["axes"] = transform(pose, scene["centre"]), scene["axes"] @ pose[:3, :3].T

@@ -17,8 +17,8 @@ from panogs_ros.ingest.rays import pixel_rays
 from panogs_ros.simulation.tracing import shade
 
 SWEEP = 0.1  # seconds a turn
-SUBPIXELS = np.array([(-1, -3), (3, -1), (1, 3), (-3, 1)]) / 8
-EDGE_CONTRAST = 0.08
+SUBPIXELS = np.array([(-1, -3), (3, -1), (1, 3), (-3, 1)]) / 8  # pixels: where the further rays of an edge pixel go
+EDGE_CONTRAST = 0.08  # a step in brightness, of 1, above which a pixel is at an edge
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Lidar:
 
     beams: int = 32
     columns: int = 1080
-    elevations: tuple[float, float] = (-0.535, 0.186)
-    noise: float = 0.01  # standard deviation of range
+    elevations: tuple[float, float] = (-0.535, 0.186)  # radians, of the lowest and the highest beam
+    noise: float = 0.01  # the standard deviation of a range, in metres
 
     @property
     def times(self) -> np.ndarray:
@@ -36,7 +36,8 @@ class Lidar:
         return (np.arange(1, self.columns + 1) / self.columns - 1) * SWEEP
 
     @property
-    def rays(self) -> np.ndarray:  # [columns, beams, 3], clockwise from behind
+    def rays(self) -> np.ndarray:
+        """[columns, beams, 3] unit rays, clockwise from behind."""
         up, around = np.meshgrid(np.linspace(*self.elevations, self.beams), -np.pi - 2 * np.pi * self.times / SWEEP)
         return np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], -1)
 
@@ -53,7 +54,7 @@ class Mount:
 
 
 def mount(name: str = "camera", width: int = 640, height: int = 384, yaw: float = 0.0, **timing: float) -> Mount:
-    """An ideal camera with a 90 degree view, just under the LiDAR, turned left by `yaw`."""
+    """An ideal camera with a 90 degree view, just under the LiDAR, turned left by `yaw` radians."""
     camera = Camera(name, width, height, width / 2, width / 2, (width - 1) / 2, (height - 1) / 2)
     heading = Rotation.from_euler("z", yaw).as_matrix()
     lidar_from_body = rigid(heading, heading @ (0.1, 0.0, -0.15))
@@ -69,8 +70,8 @@ def _ray_table(lens: Lens) -> np.ndarray:
     return np.stack([rays, *np.gradient(rays, axis=(1, 0))]).astype(np.float32)
 
 
-def photograph(scene: np.ndarray, lens: Lens, world_from_camera: np.ndarray, exposure: float = 1.0) -> np.ndarray:
-    """[H, W, 3] uint8 RGB. Pixels at an edge get more rays."""
+def render_image(scene: np.ndarray, lens: Lens, world_from_camera: np.ndarray, exposure: float = 1.0) -> np.ndarray:
+    """Renders an [H, W, 3] uint8 RGB image. Pixels at an edge get more rays, against aliasing."""
 
     def colours(rays: np.ndarray) -> np.ndarray:
         cast = partial(shade, scene, tuple(world_from_camera[:3, 3]), spread=0.7 / lens.camera.fx)

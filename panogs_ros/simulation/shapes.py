@@ -1,4 +1,4 @@
-"""Where a ray meets a part, in the part's own frame."""
+"""Intersects a ray with a part, in the part's own frame. Curved shapes are signed distance functions."""
 
 import math
 
@@ -8,10 +8,10 @@ from panogs_ros.core.vectors import dot, inlined
 from panogs_ros.simulation.maths import Vector, along, chance, noise, scale, unit
 from panogs_ros.simulation.parts import Shape
 
-MISS = 1e9
-CAR_SIZE = (4.5, 1.9, 1.5)
-WALKER_SIZE = (1.0, 0.7, 1.8)
-AXLE, TYRE = 1.36, 0.33
+MISS = 1e9  # the distance of a ray that hits nothing
+CAR_SIZE = (4.5, 1.9, 1.5)  # metres
+WALKER_SIZE = (1.0, 0.7, 1.8)  # metres
+AXLE, TYRE = 1.36, 0.33  # metres: from a car's centre to each axle, and a wheel's radius
 
 
 @inlined
@@ -100,7 +100,7 @@ def _march(shape: int, half: Vector, style: float, origin: Vector, ray: Vector, 
 
 @inlined
 def _leaves(half: Vector, style: float, origin: Vector, ray: Vector, t: float, end: float) -> tuple:
-    """A lumpy ellipsoid of cells, each of which may hold one tilted leaf."""
+    """Intersects a ray with foliage: a lumpy ellipsoid of cells, each of which may hold one tilted leaf."""
     size, seed = 0.05 + 0.045 * half[2], int(style * 1e4)
     while t < end:
         p = scale(along(origin, ray, t + 1e-6), 1 / size)

@@ -13,7 +13,7 @@ from panogs_ros.core.geometry import invert
 from panogs_ros.core.run_stats import RunStats
 from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.parts import CLASSES
-from panogs_ros.simulation.sensors import SWEEP, Lidar, Mount, photograph
+from panogs_ros.simulation.sensors import SWEEP, Lidar, Mount, render_image
 from panogs_ros.simulation.tracing import sense
 from panogs_ros.sources.source import Source
 
@@ -22,7 +22,7 @@ START = 1_688_580_000 * 10**9  # 2023-07-05 18:00 UTC
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """One row for each point of a frame."""
+    """The ground truth of a scan, with one row for each point."""
 
     world_from_sensor: np.ndarray  # [4, 4] at the frame's stamp
     points: np.ndarray  # [N, 3] in the world, without noise
@@ -33,15 +33,17 @@ class Truth:
 
     @property
     def names(self) -> np.ndarray:
+        """The class name of each point."""
         return np.array(CLASSES)[self.labels]
 
 
 def stamp_at(time: float) -> int:
+    """The stamp in nanoseconds of a simulated time in seconds."""
     return START + round(time * 1e9)
 
 
 class Simulator(Source):
-    """Times are seconds after START, the stamp of frame 0."""
+    """The base of all simulated recordings. Times are seconds after START, the stamp of frame 0."""
 
     def __init__(self, frames: int, mounts: Sequence[Mount], lidar: Lidar, seed: int, posed: bool) -> None:
         self.frames, self.mounts, self.lidar, self.seed, self.posed = frames, mounts, lidar, seed, posed
@@ -52,7 +54,8 @@ class Simulator(Source):
         """The true world_from_lidar: [4, 4], or [N, 4, 4] for N times."""
 
     @abstractmethod
-    def scene(self, time: float) -> np.ndarray: ...
+    def scene(self, time: float) -> np.ndarray:
+        """The parts of the scene at a time, as an array of `parts.PART`."""
 
     def __len__(self) -> int:
         return self.frames
@@ -65,15 +68,17 @@ class Simulator(Source):
             yield frame
 
     def frame(self, index: int) -> Frame:
+        """The scan with its images, which are rendered when they are first read."""
         frame, truth = self.sweep(index)
         images = tuple(self._image(mount, time) for mount in self.mounts for time in self.shutter_times(mount, index))
         return replace(frame, images=images, world_from_sensor=truth.world_from_sensor if self.posed else None)
 
     def truth(self, index: int) -> Truth:
+        """The ground truth of a scan."""
         return self.sweep(index)[1]
 
     def sweep(self, index: int) -> tuple[Frame, Truth]:
-        """The scan alone. Each column is measured from where the robot then is, so motion distorts it."""
+        """The scan without images, and its truth. Motion distorts it, as each column has its own time and pose."""
         lidar, time = self.lidar, index * SWEEP
         scene, poses = self.scene(time), self.pose(time + lidar.times)
         origins, times = np.repeat(poses[:, :3, 3], lidar.beams, 0), np.repeat(lidar.times, lidar.beams)
@@ -93,14 +98,14 @@ class Simulator(Source):
         return frame, Truth(poses[-1], origins[hits] + rays[hits] * ranges, *labels, hits % lidar.beams)
 
     def shutter_times(self, mount: Mount, index: int) -> list[float]:
-        """When the camera takes the pictures that are nearest to this scan."""
+        """The times of the camera's images that are nearer to this scan than to any other."""
         first, end = (math.ceil(((index + side) * SWEEP - mount.delay) * mount.rate - 1e-6) for side in (-0.5, 0.5))
         return [mount.delay + number / mount.rate for number in range(first, end)]
 
     def picture(self, mount: Mount, time: float) -> np.ndarray:
-        """What the camera records, with its lens distortion."""
+        """The image that the camera records at a time, with its lens distortion."""
         world_from_camera = self.pose(time) @ invert(mount.camera_from_lidar)
-        return photograph(self.scene(time), mount.lens, world_from_camera, mount.exposure)
+        return render_image(self.scene(time), mount.lens, world_from_camera, mount.exposure)
 
     def _image(self, mount: Mount, time: float) -> Image:
         camera = mount.lens.pinhole

@@ -9,12 +9,12 @@ from panogs_ros.simulation.layout import street_scene
 from panogs_ros.simulation.sensors import Lidar, Mount, mount
 from panogs_ros.simulation.simulator import Simulator
 
-LIDAR_HEIGHT = 1.7
+LIDAR_HEIGHT = 1.7  # metres
 PULL_AWAY = 0.4  # seconds to gather speed
 
 
 class Street(Simulator):
-    """`frames` scans at 10 Hz, of a robot that pulls away and weaves along at about `speed` metres a second.
+    """A robot that starts from rest and weaves along a street at about `speed` m/s, for `frames` scans at 10 Hz.
 
     One forward camera takes pictures of `image_size`, unless `mounts` are given. Frames carry poses if `posed`.
     """

@@ -19,13 +19,13 @@ from panogs_ros.simulation.sensors import Mount
 from panogs_ros.simulation.simulator import Simulator, stamp_at
 
 DATE, DAY = "2023_07_05", 86400.0
-CLOCKS = (0.0, 277 * DAY + 0.37, 277 * DAY + 2.81, -28 * DAY - 1.23, -28 * DAY - 7.56)  # as in the authors' sample
+CLOCKS = (0.0, 277 * DAY + 0.37, 277 * DAY + 2.81, -28 * DAY - 1.23, -28 * DAY - 7.56)  # seconds, as in their sample
 # The data set's ids; it has no label "car". Every pole of the street is a lamp post.
 LABEL_IDS = {
     "road": 78, "sidewalk": 44, "grass": 5, "building": 14, "car": 48,
     "tree": 13, "bush": 41, "pole": 25, "bench": 3, "person": 24,
 }  # fmt: skip
-RIG = [
+RIG = [  # fx, fy, cx, cy, k1, k2 and the yaw in degrees, of each camera
     (641.5821, 641.0116, 634.7323, 366.3152, -0.0610, 0.0587, 86.8),
     (653.7005, 653.1886, 624.2886, 374.0093, -0.0303, 0.0774, 159.3),
     (647.6335, 647.0084, 641.4748, 374.8375, -0.0404, 0.0596, -57.5),
@@ -48,7 +48,7 @@ def uscilab3d_mounts(width: int = 1280) -> list[Mount]:
 def write_uscilab3d(
     simulator: Simulator, root: str | Path, *, clocks: Sequence[float] = CLOCKS, scans_in_every_bag: bool = False
 ) -> Path:
-    """One run, of a simulator with `uscilab3d_mounts`. Returns the name by which it is opened, ROOT/DATE/0.
+    """Writes one run of a simulator that has `uscilab3d_mounts`. Returns the name that opens it, ROOT/DATE/0.
 
     Each camera has a bag, whose clock is `clocks` seconds ahead. The truth is a PCD file for each scan.
     """
@@ -73,10 +73,8 @@ def write_uscilab3d(
     ids = np.array([LABEL_IDS.get(name, 0) for name in CLASSES])
     for index in range(len(simulator)):
         frame, truth = simulator.sweep(index)
-        _, instances = np.unique(truth.instances, return_inverse=True)  # theirs restart in every scan
+        _, instances = np.unique(truth.instances, return_inverse=True)  # The data set's ids restart in every scan.
         columns = [*frame.points.T, ids[truth.labels], instances]
-        cloud = PointCloud.from_points(
-            columns, ("x", "y", "z", "obj_id", "instance_id"), [np.float32] * 3 + [np.int32] * 2
-        )
+        cloud = PointCloud.from_points(columns, (*"xyz", "obj_id", "instance_id"), [np.float32] * 3 + [np.int32] * 2)
         cloud.save(run / "labels" / f"{frame.name}.pcd")
     return run
