@@ -61,9 +61,7 @@ def _options() -> argparse.Namespace:
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="by default all, and gpu only with cuda")
     parser.add_argument("--drive", type=_existing, metavar="PATH", help="a recording with a LiDAR")
-    parser.add_argument(
-        "--room", type=_existing, metavar="PATH", help="a ScanNet scene, of which every 20th frame is used"
-    )
+    parser.add_argument("--room", type=_existing, metavar="PATH", help="a ScanNet scene; every 20th frame is used")
     parser.add_argument("--seed", type=int, default=0, help="of the simulated inputs")
     parser.add_argument("--small", action="store_true", help="a quick run on short simulated inputs")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

@@ -36,7 +36,7 @@ ABLATIONS = {
 
 
 def thinned(sequence: Path, step: int, copy: Path) -> Path:
-    """A SemanticKITTI sequence with every `step`-th beam. Each beam's points start and end straight ahead."""
+    """Copies a SemanticKITTI sequence with every `step`-th beam. A new beam begins where the azimuth passes zero."""
     for folder in ("velodyne", "labels"):
         (copy / folder).mkdir(parents=True)
     for name in ("image_2", "calib.txt", "poses.txt", "times.txt"):
@@ -50,14 +50,15 @@ def thinned(sequence: Path, step: int, copy: Path) -> Path:
     return copy
 
 
-def ablated(mapper: Mapper, known: PanopticMap, config: Config, field: bool) -> PanopticMap:
+def ablated(mapper: Mapper, map_: PanopticMap, config: Config, field: bool) -> PanopticMap:
+    """Labels the mapper's views again under other settings, with or without the language `field`."""
     atlas = mapper.builder.atlas
     current = segment_map(atlas.active, atlas.instance_ids, config)
     submap = current.submap(atlas.active.splats.gaussians(), config.language)
     if not field:
         codes = grouping(submap.segments, np.sqrt(submap.evidence)) @ current.fused.codes
         vars(submap)["regions"] = replace(submap.regions, codes=codes)
-    return PanopticMap(replace(known.contents, submaps=(*known.contents.submaps[:-1], submap)), known.encoder)
+    return PanopticMap(replace(map_.contents, submaps=(*map_.contents.submaps[:-1], submap)), map_.encoder)
 
 
 def main() -> None:
@@ -79,10 +80,10 @@ def main() -> None:
         source, mapper = open_source(scene, config=config), Mapper(config, models=models)
         for frame in source:
             mapper.add(frame)
-        known = mapper.finish()
+        map_ = mapper.finish()
         for row, changes in ({name: None} | ablations).items():
             changed = load_config(None, settings | (changes or {}))
-            result = known if changes is None else ablated(mapper, known, changed, field=row != NO_FIELD)
+            result = map_ if changes is None else ablated(mapper, map_, changed, field=row != NO_FIELD)
             result.save(folder := args.output / row.replace(" ", "_") / scene.name)
             if not args.truth:
                 write_scan_labels(result, source, folder)

@@ -1,4 +1,4 @@
-"""The Python API under `fast`, on a short simulated drive and on the long drive."""
+"""Times the Python API under `fast`, on a short simulated drive and on the long drive."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -30,11 +30,11 @@ def _use(job: Job, recording: Path, output: Path) -> list[Figure]:
     times["Mapper.snapshot"], times["Mapper.finish"] = milliseconds(mapper.snapshot), milliseconds(mapper.finish)
     times["save"] = milliseconds(mapper.snapshot().save, output)
     times["load"] = milliseconds(PanopticMap.load, output)
-    known = PanopticMap.load(output)
-    pose = known.trajectory.poses[-1]
-    times["query"] = milliseconds(known.query, "car", repeats=3)
-    times["relabel"] = milliseconds(lambda: known.relabel("car, tree, road").instances(), repeats=3)
-    times["label, one scan"] = milliseconds(known.label, transform(pose, frame.points), repeats=3)
-    times["render"] = milliseconds(known.render, image.camera, pose @ invert(image.camera_from_sensor), repeats=3)
+    map_ = PanopticMap.load(output)
+    pose = map_.trajectory.poses[-1]
+    times["query"] = milliseconds(map_.query, "car", repeats=3)
+    times["relabel"] = milliseconds(lambda: map_.relabel("car, tree, road").instances(), repeats=3)
+    times["label, one scan"] = milliseconds(map_.label, transform(pose, frame.points), repeats=3)
+    times["render"] = milliseconds(map_.render, image.camera, pose @ invert(image.camera_from_sensor), repeats=3)
     mean = Figure("Mapper.add, mean", np.mean(adds), "ms", stages=mapper.stats.seconds)
     return [mean, *(Figure(name, took, "ms") for name, took in times.items())]

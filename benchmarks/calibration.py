@@ -36,30 +36,29 @@ ACFR_TURN = Rotation.from_euler("xyz", [-1.6954, -0.0208, -1.4933]).as_matrix()
 ACFR_MOUNT = invert(rigid(ACFR_TURN, np.array([0.0627, 0.0042, -0.1962])))
 
 
-def report(case: str, outcome: CalibrationResult, truth: np.ndarray) -> None:
-    metres, angle = separation(invert(outcome.calibration.camera_from_lidar), invert(truth))
-    print(
-        f"{case}: {np.degrees(angle):.3f} degrees, {100 * metres:.2f} cm off; {time.process_time():.0f} s of CPU so far"
-    )
-    print("    " + outcome.summary.replace("\n", "\n    "), flush=True)
+def report(case: str, result: CalibrationResult, truth: np.ndarray) -> None:
+    """Prints how far a calibration is from the true camera_from_lidar."""
+    metres, angle = separation(invert(result.calibration.camera_from_lidar), invert(truth))
+    print(f"{case}: {np.degrees(angle):.3f} degrees, {100 * metres:.2f} cm off; {time.process_time():.0f} CPU s so far")
+    print("    " + result.summary.replace("\n", "\n    "), flush=True)
 
 
 @app.command()
 def simulator(poses: int = 12) -> None:
-    """Each of USCILab3D's cameras, from a JPEG bag with no calibration in it."""
+    """Calibrates each of USCILab3D's cameras from a simulated JPEG bag that holds no calibration."""
     lidars = [Lidar(), Lidar(16, 1800, (-0.262, 0.262), noise=0.015)]
     for seed, mount in enumerate(uscilab3d_mounts()):
         lidar = lidars[seed % 2]
         with tempfile.TemporaryDirectory() as folder:
             session = BoardSession([mount], poses, lidar=lidar, seed=seed)
             bag = write_bag(session, Path(folder, "bag"), jpeg=True, calibrated=False)
-            (outcome,) = calibrate(open_board_recording([bag], InputSettings()), Board())
-        report(f"{mount.lens.camera.name}, {lidar.beams} beams", outcome, mount.camera_from_lidar)
+            (result,) = calibrate(open_board_recording([bag], InputSettings()), Board())
+        report(f"{mount.lens.camera.name}, {lidar.beams} beams", result, mount.camera_from_lidar)
 
 
 @app.command()
 def acfr(folder: Path) -> None:
-    """With a lens of our own, and with the authors'."""
+    """Calibrates from ACFR's real checkerboard pairs, once fitting the lens and once with its authors' lens."""
     board = Board((6, 8), 0.095)
     report("fitted lens", *calibrate(open_board_recording([folder], InputSettings()), board), ACFR_MOUNT)
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,7 +69,7 @@ def acfr(folder: Path) -> None:
 
 @app.command()
 def refine(drive: Path, degrees: float = 2, metres: float = 0.15, trials: int = 6) -> None:
-    """From the recording's own extrinsic, spoilt along each axis both ways, and then in random directions."""
+    """Spoils the recording's own extrinsic and refines it: first both ways along each axis, then at random."""
     source, rng = open_source(drive), np.random.default_rng(0)
     axes = np.r_[np.eye(3), -np.eye(3)]
     directions = np.r_[np.stack([axes, np.roll(axes, 1, 0)], 1), rng.normal(size=(trials, 2, 3))][:trials]
@@ -83,9 +82,8 @@ def refine(drive: Path, degrees: float = 2, metres: float = 0.15, trials: int = 
             for frame in source
         )
         try:
-            report(
-                f"turn {turn.round(1)}, shift {shift.round(1)}", *refine_drive(source, frames), truth.camera_from_sensor
-            )
+            (result,) = refine_drive(source, frames)
+            report(f"turn {turn.round(1)}, shift {shift.round(1)}", result, truth.camera_from_sensor)
         except InputError as error:
             print(error)
 

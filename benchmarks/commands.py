@@ -1,4 +1,4 @@
-"""The commands beside `map`, each as a whole process, on a short simulated drive and on the long drive."""
+"""Times the commands other than `map`, each as a whole process, on a short simulated drive and on the long drive."""
 
 from dataclasses import replace
 from pathlib import Path

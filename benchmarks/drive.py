@@ -1,4 +1,4 @@
-"""`panogs map` on a drive, as a whole process, against KISS-ICP alone on the same scans."""
+"""Times `panogs map` on a drive, as a whole process, against KISS-ICP alone on the same scans."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,20 +14,20 @@ TIMES_KISS_ICP = {"fast": 3, "balanced": 12}
 
 def measure(job: Job) -> list[Figure]:
     recording = inputs.drive(job)
-    (yardstick, duration), peak = isolated(_kiss_icp, recording)
-    figures = [replace(yardstick, peak=peak)]
+    (baseline, duration), peak = isolated(_kiss_icp, recording)
+    figures = [replace(baseline, peak=peak)]
     for quality, times in TIMES_KISS_ICP.items():
         run, counts = mapped(job, f"map, {quality}", recording, quality)
         figures += [
             replace(run, at_most=duration if quality == "fast" else None),
-            Figure(f"map, {quality}, over KISS-ICP", run.value / yardstick.value, "times", at_most=times),
+            Figure(f"map, {quality}, over KISS-ICP", run.value / baseline.value, "times", at_most=times),
             Figure(f"map, {quality}, images seen by the models", counts["images seen by the models"], ""),
         ]
     return figures
 
 
 def _kiss_icp(recording: Path) -> tuple[Figure, float]:
-    """With its default settings and threads, and without the time to read the scans. Also gives their duration."""
+    """Times KISS-ICP with its defaults, without the reading of the scans. Also gives the recording's duration."""
     from kiss_icp.config import load_config
     from kiss_icp.kiss_icp import KissICP
 

@@ -1,4 +1,4 @@
-"""What a section of the benchmark is given, and what its `measure(job)` returns."""
+"""The tools that the benchmark's sections share. A section is a module whose `measure(job)` returns Figures."""
 
 import json
 import multiprocessing
@@ -25,6 +25,8 @@ class SkippedError(Exception):
 
 @dataclass(frozen=True)
 class Job:
+    """The inputs and options of one section."""
+
     folder: Path  # empty, and removed afterwards; its parent holds the inputs that sections share
     seed: int = 0  # of simulated inputs
     small: bool = False  # a quick run, whose figures are not those that the targets are for
@@ -35,6 +37,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Figure:
+    """One measured value, with its target if it has one."""
+
     name: str
     value: float
     unit: str
@@ -46,7 +50,7 @@ class Figure:
 
     @property
     def met(self) -> bool | None:
-        """None where there is no target."""
+        """Whether the value meets its target, or None if it has none."""
         if self.at_most is not None:
             return bool(self.value <= self.at_most)
         return None if self.at_least is None else bool(self.value >= self.at_least)
@@ -63,7 +67,7 @@ def milliseconds(function: Callable[..., Any], *arguments: Any, repeats: int = 1
 
 
 def panogs(name: str, *arguments: Any) -> Figure:
-    """Times a command as a whole process. Call it from a small one, since the peak starts at the caller's size."""
+    """Times a command as a whole process. Call this from a small process, as the peak memory starts at the caller's."""
     command, start = [Path(sys.executable).with_name("panogs"), *map(str, arguments)], time.perf_counter()
     with TemporaryFile("w+") as log, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -91,6 +95,7 @@ def mapped(job: Job, name: str, recording: Path, quality: str, *options: str) ->
 
 
 def run_section(name: str, job: Job) -> list[Figure]:
+    """Runs one section by its name."""
     return import_module(f"benchmarks.{name}").measure(job)
 
 
@@ -101,5 +106,5 @@ def isolated(function: Callable[..., Result], *arguments: Any) -> tuple[Result, 
 
 
 def _peak() -> float:
-    """Not getrusage's figure, which starts at the parent's."""
+    """This process's peak memory in GB. getrusage is no use here, since its figure starts at the parent's."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9

@@ -1,7 +1,7 @@
-"""Frames a second under `balanced`, and whether the device makes the CPU's map. It needs no network and no data.
+"""Measures frames a second under `balanced`, and compares the device's map with the CPU's.
 
-The models have their real sizes but random weights, so their labels mean nothing, and the number of masks that they
-give, which a little of the time depends on, is not a real one.
+It needs no network and no data: the models have their real sizes but random weights. So their labels mean nothing, and
+the number of masks, which has a small effect on the time, is not a real one.
 """
 
 import time
@@ -35,22 +35,22 @@ def measure(job: Job) -> list[Figure]:
 
 
 def _map(recording: Path, output: Path, settings: dict[str, str]) -> tuple[PanopticMap, Figure]:
-    """The time runs from the first scan until all is saved."""
+    """Maps a recording, and times it from the first scan until all is saved."""
     config = load_config(None, settings | {"quality": "balanced"})
     source, loaded = open_source(recording, config=config), load_models(config)
     start = time.perf_counter()
-    known = pipeline.run(source, output, config, models=loaded)
+    map_ = pipeline.run(source, output, config, models=loaded)
     rate = len(source) / (time.perf_counter() - start)
     name = f"map on {config.device}, balanced, {len(source)} frames, with random weights for timing only"
-    return known, Figure(name, rate, "frames/s", at_least=_TARGET, stages=source.stats.seconds)
+    return map_, Figure(name, rate, "frames/s", at_least=_TARGET, stages=source.stats.seconds)
 
 
 def _compare(ours: PanopticMap, reference: PanopticMap, recording: Path) -> list[Figure]:
     maps = ours, reference
-    counts = [sum(len(submap.gaussians) for submap in known.contents.submaps) for known in maps]
-    features = [_features(known) for known in maps]
+    counts = [sum(len(submap.gaussians) for submap in map_.contents.submaps) for map_ in maps]
+    features = [_features(map_) for map_ in maps]
     alike = np.sum(features[0] * features[1], axis=1)[features[1].any(1)]
-    psnrs = [_psnr(known, recording) for known in maps]
+    psnrs = [_psnr(map_, recording) for map_ in maps]
     return [
         Figure("Gaussians, difference from the CPU's", 100 * abs(counts[0] / counts[1] - 1), "%", at_most=2),
         Figure("PSNR of the input views, less the CPU's", psnrs[0] - psnrs[1], "dB", at_least=-0.3),
@@ -58,25 +58,28 @@ def _compare(ours: PanopticMap, reference: PanopticMap, recording: Path) -> list
     ]
 
 
-def _features(known: PanopticMap) -> np.ndarray:
-    """Of some anchors. Those do not depend on the device, so both maps have the same."""
-    submaps = known.contents.submaps
+def _features(map_: PanopticMap) -> np.ndarray:
+    """The language features of some anchors. Anchors do not depend on the device, so both maps have the same ones."""
+    submaps = map_.contents.submaps
     return unit(np.vstack([each.regions.codes[each.segments[::50]] @ each.regions.basis for each in submaps]))
 
 
-def _psnr(known: PanopticMap, recording: Path) -> float:
-    """Where the LiDAR reaches."""
+def _psnr(map_: PanopticMap, recording: Path) -> float:
+    """The PSNR of renders against the input images, over the pixels that the LiDAR reaches."""
     errors = []
     for frame in list(open_source(recording))[::5]:
         for image in frame.images:
-            pose = known.trajectory.at(image.stamp) @ invert(image.camera_from_sensor)
+            pose = map_.trajectory.at(image.stamp) @ invert(image.camera_from_sensor)
             counted = reach(sparse_depth(frame.points, image.camera, image.camera_from_sensor), image.camera)
-            errors.append(np.square(known.draw(image.camera, pose)[0] - image.pixels / 255)[counted].mean())
+            errors.append(np.square(map_.draw(image.camera, pose)[0] - image.pixels / 255)[counted].mean())
     return float(-10 * np.log10(np.mean(errors)))
 
 
 def _random_models(folder: Path, seed: int) -> dict[str, str]:
-    """Saves them, and gives the settings that name them. Only the table of words is small, which costs no time."""
+    """Saves models with random weights, and gives the settings that name them.
+
+    Only the table of words is smaller than the real one, which has no effect on the time.
+    """
     torch.manual_seed(seed)
     transformers.logging.disable_progress_bar()
     names = " ".join(entry.name for entry in load_vocabulary("outdoor").classes)

@@ -9,19 +9,21 @@ from benchmarks.figures import Job, isolated
 SCANS, FEW_SCANS = 150, 15
 ROOM_STRIDE = 20  # frames, as in PanoGS
 _VIEWS, _FEW_VIEWS = 60, 6
-_MINIATURE = 6  # times smaller than the street
+MINIATURE = 6  # times smaller than the street
 
 
 def drive(job: Job) -> Path:
+    """The drive that was named, or else a simulated one."""
     return job.drive or street(job, FEW_SCANS if job.small else SCANS)
 
 
 def sizes(job: Job) -> dict[str, Path]:
+    """A short drive and, unless the run is small, the long one."""
     return {"small": street(job, FEW_SCANS)} | ({} if job.small else {"large": drive(job)})
 
 
 def room(job: Job) -> Path:
-    """The simulator has no room, so it gives a street that is shrunk to a depth camera's range, in ScanNet's layout."""
+    """The room that was named, or else a street shrunk to a depth camera's range, in ScanNet's layout."""
     if job.room:
         return job.room
     isolated(_write_miniature, job.folder / "miniature", _FEW_VIEWS if job.small else _VIEWS, job.seed)
@@ -57,7 +59,7 @@ def _write_miniature(folder: Path, views: int, seed: int) -> None:
     for view in range(views):
         pose, stem = street.pose(view / 10) @ invert(mount.camera_from_lidar), folder / f"{view:05d}"
         depth = cv2.dilate(sparse_depth(street.truth(view).points, camera, invert(pose)), np.ones((3, 3), np.uint8))
-        pose[:3, 3] /= _MINIATURE
-        cv2.imwrite(f"{stem}.png", (1000 / _MINIATURE * depth).astype(np.uint16))
+        pose[:3, 3] /= MINIATURE
+        cv2.imwrite(f"{stem}.png", (1000 / MINIATURE * depth).astype(np.uint16))
         cv2.imwrite(f"{stem}.jpg", street.picture(mount, view / 10)[..., ::-1])
         np.savetxt(f"{stem}.txt", pose)

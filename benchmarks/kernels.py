@@ -1,4 +1,4 @@
-"""The rasteriser, and the graph cut with its clustering, alone."""
+"""Times the rasteriser alone, and the graph cut with its clustering."""
 
 from itertools import islice
 
@@ -20,8 +20,8 @@ from panogs_ros.voxels.anchors import AnchorGrid
 
 CAMERA = Camera("benchmark", 640, 480, 500.0, 500.0, 319.5, 239.5)
 SCATTERED = [(10_000, 5.0, None), (100_000, 1.5, None), (100_000, 3.0, 50)]  # count, sigma in px, target in ms
-_GAUSSIANS, _TARGET = 100_000, 50  # in view on the map, and ms
-_ANCHORS, _CUT_TARGET = 82_000, 250  # and ms
+_GAUSSIANS, _TARGET = 100_000, 50  # how many of the map's are drawn, and the target in ms
+_ANCHORS, _CUT_TARGET = 82_000, 250  # how many are segmented, and the target in ms
 _SCANS = 30
 
 
@@ -66,7 +66,7 @@ def start_of_drive(job: Job, config: Config) -> tuple[ActiveMap, np.ndarray]:
 
 
 def in_view(active: ActiveMap, camera_from_map: np.ndarray) -> np.ndarray:
-    """The nearest of the map's Gaussians in the view, which are the largest and so cost most."""
+    """The nearest of the map's Gaussians in the view. They are the largest on the image, and so cost most."""
     gaussians = active.splats.gaussians()
     rows = in_frustum(gaussians.means, np.exp(gaussians.log_scales.max(1)), CAMERA, camera_from_map)
     nearest = np.argsort(gaussians.means[rows] @ camera_from_map[2, :3])[:_GAUSSIANS]
@@ -74,7 +74,7 @@ def in_view(active: ActiveMap, camera_from_map: np.ndarray) -> np.ndarray:
 
 
 def _segmenting(active: ActiveMap, config: Config) -> Figure:
-    """From the anchors around what the camera saw, with their fused features, to segments, objects and parts."""
+    """Times the step from anchors with fused features to segments, objects and parts."""
     anchors, grid = active.grid.anchors, AnchorGrid(active.grid.voxel)
     middle = anchors.points[np.concatenate([seen.anchors for seen in active.observations])].mean(0)
     chosen = np.sort(np.argsort(np.linalg.norm(anchors.points - middle, axis=1))[:_ANCHORS])

@@ -1,7 +1,7 @@
-"""Whether time per scan and peak memory stay flat: a simulated drive of 2 minutes against one of 20.
+"""Measures whether time per scan and peak memory stay flat: a simulated drive of 2 minutes against one of 20.
 
-Each is a whole `panogs map` under `fast`, with KISS-ICP, the 2D models, checkpoints, exports and the report. To make it
-affordable, the sensors are small. The simulator runs in another process, so its time and memory are not counted.
+Each is a whole `panogs map` under `fast`, with odometry, the 2D models, checkpoints, exports and the report. The
+sensors are small, to save time. The simulator runs in another process, so its time and memory are not counted.
 """
 
 import multiprocessing
@@ -24,7 +24,7 @@ _BATCH = 20  # frames
 
 
 class Drive(Street):
-    """16 beams at 10 Hz and small pictures at 2 Hz, at 4 m/s."""
+    """A drive at 4 m/s, with 16 beams at 10 Hz and small pictures at 2 Hz."""
 
     def __init__(self, frames: int, seed: int) -> None:
         camera = mount("camera", 192, 128, rate=2.0)
@@ -53,7 +53,7 @@ def measure(job: Job) -> list[Figure]:
 
 
 def drive(job: Job, minutes: float, models: Models | None = None) -> tuple[float, list[float]]:
-    """CPU seconds for each scan, from the first scan until all is saved; and the clock along the way."""
+    """Gives the CPU seconds per scan, from the first scan until all is saved, and the CPU clock at each batch."""
     source = Drive(round(600 * minutes), job.seed)
     config = load_config(None, {"quality": "fast", "device": job.device})
     pipeline.run(source, Path(job.folder, f"{minutes}"), config, models=models)

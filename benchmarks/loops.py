@@ -13,7 +13,7 @@ from panogs_ros.core.geometry import separation, transform
 from panogs_ros.odometry.localiser import follow
 from panogs_ros.simulation import Circuit, Lidar, drifting
 
-_SPEED = 8.0
+_SPEED = 8.0  # m/s
 _OVERLAP = 45.0  # metres that are driven a second time
 _NEAR = 40.0  # metres; a thing that came so near was visited
 _APART = 1.0  # metres between the places that two visits give a thing, at which it stands twice
@@ -22,14 +22,14 @@ _SHARE = 0.25  # of a thing's anchors, for an instance to count as being it
 
 @dataclass(frozen=True)
 class Thing:
-    """A true one, as the map has it."""
+    """A true object, and the instances that the map has for it."""
 
     ids: list[int]
     revisited: bool
     gap: float  # metres between the places that its two visits give it
 
     def is_doubled(self, last_early_id: int) -> bool:
-        """It stands in two places, or has an instance from each visit."""
+        """Whether the map has it in two places, or has an instance from each visit."""
         return self.gap > _APART or min(self.ids) <= last_early_id < max(self.ids)
 
 
@@ -43,9 +43,9 @@ def measure(job: Job) -> list[Figure]:
         mapper.add(frame)
         if index == frames // 2:
             last_early_id = mapper.snapshot().contents.metadata.last_id
-    known, truth = mapper.finish(), circuit.truth(frames - 1).world_from_sensor
-    before, after = (separation(truth, pose)[0] for pose in (frame.world_from_sensor, known.trajectory.poses[-1]))
-    things = list(things_of(known, circuit))
+    map_, truth = mapper.finish(), circuit.truth(frames - 1).world_from_sensor
+    before, after = (separation(truth, pose)[0] for pose in (frame.world_from_sensor, map_.trajectory.poses[-1]))
+    things = list(things_of(map_, circuit))
     twice, once = ([thing for thing in things if thing.revisited == again] for again in (True, False))
     return [
         Figure("end error of the odometry", before, "m"),
@@ -62,12 +62,12 @@ def _split(things: list[Thing]) -> float:
     return 100 * np.mean([len(one.ids) > 1 for one in things])
 
 
-def things_of(known: PanopticMap, circuit: Circuit) -> Iterator[Thing]:
-    """A thing's anchors are those at its returns, as the map's trajectory places them. Undetected ones are left out."""
-    cloud, sightings = known.cloud(), defaultdict(list)
+def things_of(map_: PanopticMap, circuit: Circuit) -> Iterator[Thing]:
+    """Finds the true objects in the map, by the anchors at their returns. Undetected ones are left out."""
+    cloud, sightings = map_.cloud(), defaultdict(list)
     for index in range(0, len(circuit), 4):
         frame, truth = circuit.sweep(index)
-        scan = follow(frame, known.trajectory)
+        scan = follow(frame, map_.trajectory)
         points = transform(scan.world_from_sensor, scan.points)
         numbers = truth.instances * ((np.linalg.norm(scan.points, axis=1) < _NEAR) & ~truth.moving)
         for number in np.unique(numbers[numbers > 0]):
@@ -75,7 +75,7 @@ def things_of(known: PanopticMap, circuit: Circuit) -> Iterator[Thing]:
             sightings[number].append(np.c_[points[own], points[own] - truth.points[own], np.full(own.sum(), index)])
     anchors = cKDTree(cloud.points)
     for points, errors, indices in (np.hsplit(np.vstack(rows), (3, 6)) for rows in sightings.values()):
-        found = anchors.query_ball_point(points, known.contents.metadata.voxel)
+        found = anchors.query_ball_point(points, map_.contents.metadata.voxel)
         instances = cloud.instances[np.unique(np.concatenate(found)).astype(int)]
         ids, counts = np.unique(instances[instances > 0], return_counts=True)
         if counts.sum() >= _SHARE * len(instances) > 0:

@@ -1,4 +1,4 @@
-"""The 2D models on one view of the drive, against bare forward passes of the same sizes in stock transformers."""
+"""Times the 2D models on one view of the drive, against forward passes of the same sizes in transformers."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,7 @@ import transformers
 from benchmarks import inputs
 from benchmarks.figures import Figure, Job, milliseconds
 from panogs_ros import Config, load_config, open_source
+from panogs_ros.models.checkpoint import locate
 from panogs_ros.models.loading import load_models
 
 
@@ -39,10 +40,10 @@ def _stock(config: Config, pixels: np.ndarray) -> dict[str, float]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     rows, size, device = config.language.tiles, config.panoptic.mask_size, config.device
-    encoder = transformers.SiglipVisionModel.from_pretrained(config.language.encoder).to(device)
+    encoder = transformers.SiglipVisionModel.from_pretrained(locate(config.language.encoder).folder).to(device)
     columns, side = max(1, round(rows * pixels.shape[1] / pixels.shape[0])), encoder.config.image_size
     tiles = torch.randn(rows * columns, 3, side, side, device=device)
-    masker = transformers.Sam2Model.from_pretrained(config.panoptic.masker).to(device)
+    masker = transformers.Sam2Model.from_pretrained(locate(config.panoptic.masker).folder).to(device)
     masker.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
     masker.prompt_encoder.image_embedding_size = masker.backbone_feature_sizes[-1]
     image = torch.randn(1, 3, size, size, device=device)
@@ -51,6 +52,6 @@ def _stock(config: Config, pixels: np.ndarray) -> dict[str, float]:
 
 
 def _timed(*passes: Callable[[], torch.Tensor]) -> dict[str, float]:
-    """Reading the result waits for a GPU. The median leaves out the first, slow call."""
+    """Times each pass. Reading the result waits for the GPU, and the median leaves out the first, slow call."""
     times = (milliseconds(lambda run: run().sum().item(), run, repeats=3) for run in passes)
     return dict(zip(("SigLIP 2", "SAM 2.1"), times, strict=True))

@@ -1,7 +1,7 @@
-"""Scores and times the search for movers. Usage: movers.py FOLDER...
+"""Scores and times the search for moving objects. Usage: movers.py FOLDER...
 
 A SemanticKITTI sequence is scored by its labels, and a raw KITTI drive by its tracklets. Any other recording is taken
-to have no movers.
+to have no moving objects.
 """
 
 import sys
@@ -27,7 +27,8 @@ def read_scans(folder: Path) -> list[Scan]:
     return [scan for scan in map(Odometry(source.stats).locate, source) if scan]
 
 
-def sift(scans: list[Scan]) -> tuple[list[SegmentedScan], Tracks]:
+def track_movers(scans: list[Scan]) -> tuple[list[SegmentedScan], Tracks]:
+    """Runs the tracker over the scans, and prints its CPU time."""
     warm_up = MoverTracker(MotionSettings())
     for scan in scans[:10]:
         warm_up.push(scan)
@@ -44,12 +45,13 @@ def sift(scans: list[Scan]) -> tuple[list[SegmentedScan], Tracks]:
 
 
 def in_view(scan: Scan) -> np.ndarray:
+    """[N] whether each point lies in the first camera's image."""
     camera_from_sensor = invert(scan.world_from_cameras[0]) @ scan.world_from_sensor
     return scan.frame.images[0].camera.project(transform(camera_from_sensor, scan.points))[1]
 
 
 def score_labels(folder: Path, segmented: list[SegmentedScan], tracks: Tracks) -> dict[str, np.ndarray]:
-    """Counts of static points called static and moving, then of moving ones."""
+    """Counts the static points that were called static and moving, and then the same for moving points."""
     counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
     for one in segmented:
         scan = one.scan
@@ -92,7 +94,7 @@ def main(*folders: str) -> None:
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
     for folder in map(Path, folders):
         print(folder)
-        segmented, tracks = sift(read_scans(folder))
+        segmented, tracks = track_movers(read_scans(folder))
         if (folder / "labels").is_dir():
             show(counts := score_labels(folder, segmented, tracks))
             for name, count in counts.items():
@@ -100,9 +102,8 @@ def main(*folders: str) -> None:
         elif (folder / "tracklet_labels.xml").exists():
             score_tracklets(folder / "tracklet_labels.xml", segmented)
         else:
-            print(
-                f"  {100 * np.mean([np.mean(one.tracks != 0) for one in segmented]):.3f}% of points kept out of the map"
-            )
+            share = np.mean([np.mean(one.tracks != 0) for one in segmented])
+            print(f"  {100 * share:.3f}% of points kept out of the map")
     if totals:
         print("All labelled sequences")
         show(totals)

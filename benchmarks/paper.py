@@ -18,7 +18,6 @@ from plyfile import PlyData, PlyElement
 
 from panogs_ros import InputError, load_config, open_source, pipeline
 from panogs_ros.config.loading import parse_assignments
-from panogs_ros.core.run_stats import RunStats
 from panogs_ros.evaluation.evaluator import evaluate
 from panogs_ros.evaluation.meshes import Mesh, read_mesh
 from panogs_ros.evaluation.text import MEANS, table
@@ -55,7 +54,7 @@ PUBLISHED_MEANS = {"scannet": (50.7, 33.84, 36.22, 70.2), "replica": (56.1, 42.0
 
 
 def find_truth(root: Path, scene: str) -> tuple[Path, Mesh]:
-    """Replica's own download writes room0 as room_0."""
+    """Finds a scene's labelled mesh. Replica's own download spells room0 as room_0."""
     for folder in (root / scene, root / re.sub(r"(\d)$", r"_\1", scene)):
         if mesh := read_mesh(folder):
             return folder, mesh
@@ -63,11 +62,12 @@ def find_truth(root: Path, scene: str) -> tuple[Path, Mesh]:
 
 
 def run(args: argparse.Namespace) -> str:
+    """Maps and scores the scenes, and gives the table."""
     published = PUBLISHED[args.dataset]
     scenes = args.scenes or list(published)
     truths = {scene: find_truth(args.truth or args.root, scene) for scene in scenes}  # before hours of mapping
     settings = {"classes": args.dataset, "input.stride": STRIDES[args.dataset]} | parse_assignments(args.set)
-    models = cache(lambda: load_models(load_config(PROTOCOL, settings), RunStats()))
+    models = cache(lambda: load_models(load_config(PROTOCOL, settings)))
     args.output.mkdir(parents=True, exist_ok=True)
     for scene, (_, mesh) in truths.items():
         cloud, report = args.output.resolve() / f"{scene}.ply", args.output / scene / "report.json"

@@ -1,4 +1,4 @@
-"""`panogs map` on RGB-D frames with poses, as a whole process."""
+"""Times `panogs map` on RGB-D frames with poses, as a whole process."""
 
 from benchmarks import inputs
 from benchmarks.figures import Figure, Job, mapped

@@ -1,4 +1,4 @@
-"""The drive, played by the clock through the ROS node, in the tests' own network."""
+"""Plays the drive in real time through the ROS node, in the tests' own network namespace."""
 
 import json
 import subprocess

@@ -31,7 +31,7 @@ RATE = 1.04  # takes KITTI's 9.65 Hz to 10
 
 
 class Stopwatch(Node):
-    """The player sends /clock just before each scan's image and cloud, so their transport is timed too."""
+    """Times each scan from the /clock message that the player sends just before it, so its transport counts too."""
 
     def __init__(self) -> None:
         super().__init__("stopwatch")
@@ -66,6 +66,7 @@ class Stopwatch(Node):
 
 
 def play(recording: str, device: str, output: str) -> Stopwatch:
+    """Starts the two nodes, and watches them until the recording ends."""
     rclpy.init()
     watch, executor = Stopwatch(), SingleThreadedExecutor()
     executor.add_node(watch)

@@ -6,18 +6,15 @@ The large maps are copies of one mapped drive, side by side, each in files of it
 import math
 import resource
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
-from benchmarks.figures import Figure, Job, isolated
+from benchmarks.figures import Figure, Job, isolated, milliseconds, panogs
 from panogs_ros import PanopticMap, load_config, open_source
 from panogs_ros.core.geometry import rigid
 from panogs_ros.simulation import Street
@@ -31,23 +28,22 @@ NOUNS = "van", "street light", "window", "fire hydrant", "parked car"
 
 def measure(job: Job) -> list[Figure]:
     isolated(_map, job)
-    return queries(job.folder / "seed", job.folder, job.small) + beyond_memory(
-        job.folder / "seed", job.folder, job.small
-    )
+    return [one for part in (queries, beyond_memory) for one in part(job.folder / "seed", job.folder, job.small)]
 
 
 def queries(seed: Path, folder: Path, small: bool) -> list[Figure]:
+    """Times queries on a map of 5 million Gaussians."""
     gaussians = sum(len(submap.gaussians) for submap in PanopticMap.load(seed).contents.submaps)
     isolated(_tile, seed, folder / "large", 1 if small else math.ceil(GAUSSIANS / gaussians))
     figures, _ = isolated(_ask, folder / "large")
     for kind, text in (("a class", "car"), ("a new text", f"van {uuid4().hex[:4]}")):
-        command = [Path(sys.executable).with_name("panogs"), "query", folder / "large", text]
-        took = _ms(subprocess.check_output, command, stderr=subprocess.DEVNULL)
-        figures.append(Figure(f"panogs query, whole process, {kind}", took / 1000, "s"))
+        timed = panogs(f"panogs query, whole process, {kind}", "query", folder / "large", text)
+        figures.append(replace(timed, peak=None))  # The peak would start at this process's own size.
     return figures
 
 
 def beyond_memory(seed: Path, folder: Path, small: bool) -> list[Figure]:
+    """Times a query, and a relabelling with its exports, on a map that is twice the allowed memory."""
     isolated(_tile, seed, folder / "huge", 2 if small else math.ceil(2 * MEMORY / _size(seed)))
     figures = []
     for work in (_query, _relabel_and_export):
@@ -66,25 +62,25 @@ def _map(job: Job) -> None:
 
 
 def _tile(seed: Path, folder: Path, copies: int) -> None:
-    known, archive, submaps = PanopticMap.load(seed), MapWriter(folder), []
+    map_, writer, submaps = PanopticMap.load(seed), MapWriter(folder), []
     for copy in range(copies):
-        for submap in known.contents.submaps:
-            ids = np.where(submap.objects.ids, submap.objects.ids + copy * known.contents.metadata.last_id, 0)
+        for submap in map_.contents.submaps:
+            ids = np.where(submap.objects.ids, submap.objects.ids + copy * map_.contents.metadata.last_id, 0)
             own = replace(submap, objects=replace(submap.objects, ids=ids.astype(np.int32)))
             vars(own)["regions"] = submap.regions
-            submaps.append(archive.offload(own).moved(rigid(translation=np.array([0, 300.0 * copy, 0])) @ submap.pose))
-    large = PanopticMap(replace(known.contents, submaps=tuple(submaps)), known.encoder)
-    archive.save(large.contents, large.labelling.all_predictions(large.contents))
+            submaps.append(writer.offload(own).moved(rigid(translation=np.array([0, 300.0 * copy, 0])) @ submap.pose))
+    large = PanopticMap(replace(map_.contents, submaps=tuple(submaps)), map_.encoder)
+    writer.save(large.contents, large.labelling.all_predictions(large.contents))
     large.query(NOUNS[0])  # The everyday classes are encoded once on each machine.
 
 
 def _ask(folder: Path) -> list[Figure]:
-    start, known = time.perf_counter(), PanopticMap.load(folder)
+    start, map_ = time.perf_counter(), PanopticMap.load(folder)
     opening = Figure("opening the large map, checksums included", 1000 * (time.perf_counter() - start), "ms")
-    name = f"query, {sum(len(submap.gaussians) for submap in known.contents.submaps) / 1e6:.1f} M Gaussians"
-    classes = [_ms(known.query, entry.name) for entry in known.vocabulary.classes if entry.thing]
+    name = f"query, {sum(len(submap.gaussians) for submap in map_.contents.submaps) / 1e6:.1f} M Gaussians"
+    classes = [milliseconds(map_.query, entry.name) for entry in map_.vocabulary.classes if entry.thing]
     texts = [f"{noun} {uuid4().hex[:4]}" for noun in NOUNS]
-    new, again = ([_ms(known.query, text) for text in texts] for _ in range(2))
+    new, again = ([milliseconds(map_.query, text) for text in texts] for _ in range(2))
     return [
         opening,
         Figure(f"{name}, a class, first", classes[0], "ms", at_most=TARGET),
@@ -113,9 +109,3 @@ def _relabel_and_export(folder: Path) -> None:
 
 def _size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.glob("map/*"))
-
-
-def _ms(function: Callable[..., Any], *arguments: Any, **options: Any) -> float:
-    start = time.perf_counter()
-    function(*arguments, **options)
-    return 1000 * (time.perf_counter() - start)

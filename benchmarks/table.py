@@ -1,4 +1,4 @@
-"""The figures as Markdown, with the machine that gave them."""
+"""Formats the figures as Markdown, with the machine that gave them."""
 
 import os
 import platform
@@ -12,6 +12,7 @@ _LEAST_SHARE = 0.02  # of its longest stage, for a stage to be listed
 
 
 def hardware(device: str) -> str:
+    """Describes the machine in one line."""
     import torch
 
     name = next(iter(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())), platform.machine())

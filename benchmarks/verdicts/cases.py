@@ -1,4 +1,4 @@
-"""Which recordings are mapped: each scene clean, and with its turn of the faults and the hardships."""
+"""The recordings of the benchmark: each scene clean, and with its share of the faults and the hard conditions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from panogs_ros.simulation import Corridor, Lidar, Street
 
 @dataclass(frozen=True)
 class Case:
+    """One way to change a scene's frames, and the causes that the verdict should then name."""
+
     name: str
     change: Callable[[Frames], Frames]
     causes: tuple[str, ...] = ()  # any of which is the right one to name; none for a sound recording
@@ -25,7 +27,7 @@ def _case(causes: str, change: Callable[..., Frames], *sizes: object) -> Case:
 
 
 CLEAN = Case("clean", list)
-# Neighbours differ in kind, so that each scene's turn has many kinds.
+# Each scene takes the next few of these. Neighbours differ in kind, so that each scene gets many kinds.
 SPOILED = [
     _case("calibration", faults.camera_moved, (0, 6, 0)),
     _case("clock", faults.camera_late, 3),
@@ -71,7 +73,7 @@ SOUND = [
 def recordings(
     sequences: Sequence[Path], room: Sequence[Path]
 ) -> Iterator[tuple[str, Callable[[], Scene], list[Case]]]:
-    """Each scene's name, how to load it, and its cases. The first case is the others' clean twin."""
+    """Yields each scene's name, its loader and its cases. The first case is the clean one, for comparison."""
     spoiled, sound = cycle(SPOILED), cycle(SOUND)
 
     def turn(faulty: int, hard: int) -> list[Case]:

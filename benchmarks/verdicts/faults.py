@@ -1,4 +1,4 @@
-"""Ways to change a recording's frames: faults that spoil the map, and hardships that must not."""
+"""Ways to change a recording's frames: faults that spoil the map, and hard conditions that must not."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -116,7 +116,7 @@ def poses_stuck(frames: Frames, at: int = 0) -> Frames:
 
 
 def poses_jump(frames: Frames, degrees: float, metres: Sequence[float]) -> Frames:
-    """Half way, with no smooth frame to show it."""
+    """The poses jump half way through, and there is no odom frame that shows it."""
     middle = frames[len(frames) // 2].world_from_sensor
     jump = middle @ turn((0, 0, degrees), metres) @ invert(middle)
     return _poses(frames, lambda number, pose: jump @ pose if number >= len(frames) // 2 else pose)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from benchmarks.inputs import MINIATURE
 from panogs_ros import load_config, open_source
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR, depth_points
 from panogs_ros.core.frame import Frame
@@ -25,18 +26,19 @@ from panogs_ros.simulation.tracing import sense
 FRAMES = 10
 _SCORED = 8000  # points of a scan, at most
 _SIMULATED_CLASSES = ", ".join(CLASSES[1:-1])
-_MINIATURE = 6  # times smaller than the street
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """A clean recording with its ground truth."""
+
     frames: list[Frame]  # with true poses
     classes: str  # the vocabulary
     truth: dict[str, tuple[np.ndarray, np.ndarray]]  # by frame name: some points that the camera sees, and their ids
 
 
 def _scene(frames: Iterable[Frame], classes: str, labels: Iterable[np.ndarray]) -> Scene:
-    """`labels` has the vocabulary's id for each point of each frame. The images are decoded once."""
+    """Makes a scene, and decodes its images once. `labels` has the class id of each point of each frame."""
     kept, truth = [], {}
     for frame, ids in zip(frames, labels, strict=False):
         image = frame.images[0]
@@ -90,9 +92,9 @@ def simulated_depth(street: Street) -> Scene:
         pose, scene = frame.world_from_sensor @ invert(mount.camera_from_lidar), street.scene(number / 10)
         pose = pose @ OPTICAL_FROM_SENSOR
         rows, ranges, _ = sense(scene, np.tile(pose[:3, 3], (len(rays), 1)), rays @ pose[:3, :3].T, np.zeros(len(rays)))
-        points = rays * np.where(rows >= 0, ranges / _MINIATURE, np.nan)[:, None]
+        points = rays * np.where(rows >= 0, ranges / MINIATURE, np.nan)[:, None]
         image = replace(frame.images[0], camera_from_sensor=OPTICAL_FROM_SENSOR, world_from_sensor=None)
-        pose = rigid(pose[:3, :3], pose[:3, 3] / _MINIATURE)
+        pose = rigid(pose[:3, :3], pose[:3, 3] / MINIATURE)
         frames.append(Frame(frame.stamp, frame.name, points.astype(np.float32), (image,), pose, sensor="depth"))
         labels.append(_simulated_ids()[scene["label"][rows]])
     return _scene(frames, _SIMULATED_CLASSES, labels)

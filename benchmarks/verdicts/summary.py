@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_MIOU, _PATH = 10, 0.1  # A spoiled recording is harmed if it loses more than this against its clean twin.
+_MIOU, _PATH = 10, 0.1  # A spoiled recording is harmed if it loses more than this against the clean one.
 
 
 def summarise(results: Mapping[tuple[str, str], dict[str, Any]]) -> Iterator[str]:
@@ -13,8 +13,8 @@ def summarise(results: Mapping[tuple[str, str], dict[str, Any]]) -> Iterator[str
         (scene, case): result
         for (scene, case), result in results.items()
         if result["expected"]
-        and (twin := results.get((scene, "clean")))
-        and (twin["miou"] - result["miou"] > _MIOU or result["path error"] - twin["path error"] > _PATH)
+        and (clean := results.get((scene, "clean")))
+        and (clean["miou"] - result["miou"] > _MIOU or result["path error"] - clean["path error"] > _PATH)
     }
     stopped = {key for key, result in harmed.items() if result["verdict"] in ("bad", "refused")}
     named = {key for key in stopped if set(harmed[key]["causes"][:1]) & set(harmed[key]["expected"])}
