@@ -14,7 +14,8 @@ from panogs_ros.errors import InputError
 from panogs_ros.ingest.cloud_files import read_columns
 from panogs_ros.ingest.pose_files import read_tum
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
-from panogs_ros.store.reading import read_run
+from panogs_ros.store.folder import holds_map
+from panogs_ros.store.reading import read_map, read_run
 
 
 class NothingToScoreError(InputError):
@@ -47,6 +48,11 @@ class Output:
         if not (file := self.path / "trajectory.tum").exists():
             raise NothingToScoreError(f"{file} is missing. Name the output folder of `panogs map`.")
         return read_tum(file)
+
+    @cached_property
+    def world_from_poses(self) -> np.ndarray:
+        """The transform by which the map levelled the recording's poses. It is the identity if there is no map."""
+        return read_map(self.path).contents.metadata.world_from_poses if holds_map(self.path) else np.eye(4)
 
     @cached_property
     def scans(self) -> dict[str, Path]:

@@ -17,7 +17,6 @@ from panogs_ros.export.own_input import OtherInputError, own_frames
 from panogs_ros.odometry.localiser import follow
 from panogs_ros.sources import Source, open_source
 from panogs_ros.splatting.target import pictured, reach
-from panogs_ros.store.reading import read_map
 from panogs_ros.voxels.visibility import sparse_depth
 
 FIGURES = ("psnr", "ssim", "psnr_whole", "ssim_whole", "reach", "depth_mean", "depth_median", "depth_drawn")
@@ -56,10 +55,8 @@ def left_out(output: Output, recording: Path) -> Iterator[Scan]:
     mapped = set(trajectory.stamps.tolist())
     first, last = min(mapped), max(mapped)
     frames = (f for f in _open(recording, finer) if first < f.stamp < last and f.stamp not in mapped)
-    levelling = read_map(output.path).contents.metadata.world_from_poses
-    return (
-        follow(f, trajectory, None if f.world_from_sensor is None else levelling @ f.world_from_sensor) for f in frames
-    )
+    levelling = output.world_from_poses
+    return (follow(f, trajectory, None if (own := f.world_from_sensor) is None else levelling @ own) for f in frames)
 
 
 def _open(recording: Path, config: Config) -> Source:
