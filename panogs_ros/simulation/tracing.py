@@ -4,52 +4,45 @@ import math
 
 import numpy as np
 
-from panogs_ros.core.vectors import dot, inlined, serial
+from panogs_ros.core.vectors import dot, inlined, row_of, serial
 from panogs_ros.simulation.materials import surface
 from panogs_ros.simulation.maths import Vector, along, grain, mix, noise, ramp, scale
 from panogs_ros.simulation.shapes import MISS, intersect
 
 HORIZON = 90.0  # metres; haze hides what is further
-SUN = (-0.64, 0.48, 0.6)
-HAZE = (0.66, 0.75, 0.86)
-
-
-@inlined
-def _row(rows: np.ndarray, index: int) -> Vector:
-    return rows[index, 0], rows[index, 1], rows[index, 2]
+SUN = (-0.64, 0.48, 0.6)  # the direction towards it
+HAZE = (0.66, 0.75, 0.86)  # linear RGB
 
 
 @inlined
 def _turn(axes: np.ndarray, v: Vector) -> Vector:
-    return dot(_row(axes, 0), v), dot(_row(axes, 1), v), dot(_row(axes, 2), v)
+    return dot(row_of(axes, 0), v), dot(row_of(axes, 1), v), dot(row_of(axes, 2), v)
 
 
 @inlined
-def _skewed(ray: Vector) -> Vector:
-    """Rays are divided by, so no component may be zero."""
+def _without_zeros(ray: Vector) -> Vector:
+    """Replaces zeros in a ray by a tiny number, since its components are used as divisors."""
     return ray[0] or 1e-12, ray[1] or 1e-12, ray[2] or 1e-12
 
 
 @inlined
 def _trace(scene: np.ndarray, origin: Vector, ray: Vector, time: float, nearest: float) -> tuple:
-    """The row of the first part within `nearest` or -1, its distance, and the point and normal in its frame."""
-    ray = _skewed(ray)
+    """Gives the row of the first part within `nearest` or -1, its distance, and the point and normal in its frame."""
+    ray = _without_zeros(ray)
     inverse = 1 / ray[0], 1 / ray[1], 1 / ray[2]
     found, point, normal, index = -1, ray, ray, 0
     while index < len(scene):
         part, start, end = scene[index], 0.0, nearest
         for axis in range(3):
-            low, high = (
-                (part.low[axis] - origin[axis]) * inverse[axis],
-                (part.high[axis] - origin[axis]) * inverse[axis],
-            )
+            low = (part.low[axis] - origin[axis]) * inverse[axis]
+            high = (part.high[axis] - origin[axis]) * inverse[axis]
             start, end = max(start, min(low, high)), min(end, max(low, high))
         if start > end:
             index += part.span
             continue
         if part.span == 1:
             x, y, z = _turn(part.axes, along(origin, (part.centre[0], part.centre[1], part.centre[2]), -1.0))
-            source, direction = (x - part.speed * time, y, z), _skewed(_turn(part.axes, ray))
+            source, direction = (x - part.speed * time, y, z), _without_zeros(_turn(part.axes, ray))
             distance, facing = intersect(part, source, direction, nearest)
             if distance < MISS:
                 found, nearest, point, normal = index, distance, along(source, direction, distance), facing
@@ -95,19 +88,19 @@ def _radiance(scene: np.ndarray, origin: Vector, ray: Vector, spread: float) -> 
 
 @serial
 def shade(scene: np.ndarray, origin: Vector, rays: np.ndarray, spread: float) -> np.ndarray:
-    """Linear RGB [N, 3] along unit `rays` [N, 3], each `spread` radians wide."""
+    """The linear RGB colours [N, 3] that are seen along unit `rays` [N, 3], each `spread` radians wide."""
     colours = np.empty((len(rays), 3), np.float32)
     for n in range(len(rays)):
-        colours[n, 0], colours[n, 1], colours[n, 2] = _radiance(scene, origin, _row(rays, n), spread)
+        colours[n, 0], colours[n, 1], colours[n, 2] = _radiance(scene, origin, row_of(rays, n), spread)
     return colours
 
 
 @serial
 def sense(scene: np.ndarray, origins: np.ndarray, rays: np.ndarray, times: np.ndarray) -> tuple:
-    """For each ray, at its own time after the scene's: the row hit or -1, the range, and the reflectivity."""
+    """Casts LiDAR rays, each at its own time after the scene's. Gives the row hit or -1, the range and reflectivity."""
     rows, ranges, reflectivities = np.empty(len(rays), np.int64), np.empty(len(rays)), np.zeros(len(rays))
     for n in range(len(rays)):
-        origin, ray = _row(origins, n), _row(rays, n)
+        origin, ray = row_of(origins, n), row_of(rays, n)
         rows[n], ranges[n], local, normal = _trace(scene, origin, ray, times[n], HORIZON)
         if rows[n] >= 0:
             albedo, _ = surface(scene[rows[n]], along(origin, ray, ranges[n]), local, normal, 0.003 * ranges[n] + 1e-6)
