@@ -1,5 +1,6 @@
-"""The manual's commands and examples work, its links lead somewhere, and its parameters are the schema's."""
+"""The manual's commands and examples work, its links and names lead somewhere, and its parameters are current."""
 
+import pkgutil
 import re
 import runpy
 import shlex
@@ -16,6 +17,7 @@ from panogs_ros.cli import app
 from panogs_ros.simulation import write_bag
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "panogs_ros"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -75,6 +77,27 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}, target
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "CHANGELOG.md"], ids=lambda page: page.name)
+def test_the_code_that_a_page_names_exists(page):
+    text = page.read_text()
+    for path in re.findall(r"(?:`|python )([\w/]+\.py)\b", text):
+        assert (ROOT / path).exists() or (PACKAGE / path).exists() or any(PACKAGE.glob(f"*/{path}")), path
+    for name in re.findall(r"`(panogs_ros(?:\.\w+)+)", text):
+        if not name.startswith(("panogs_ros.msg", "panogs_ros.srv")):  # Only a ROS workspace has these.
+            pkgutil.resolve_name(name)
+
+
+def test_the_architecture_page_has_every_package_and_the_right_home_of_each_class():
+    text = (ROOT / "docs/architecture.md").read_text()
+    packages = {file.parent.name for file in PACKAGE.glob("*/__init__.py")}
+    assert set(re.findall(r"`(\w+)/`", text)) - {"panogs_ros"} == packages
+    source = "".join(file.read_text() for file in PACKAGE.rglob("*.py"))
+    for name, member, home in re.findall(r"`([A-Z]\w+)\.?(\w*)(?:\(\))?`(?: (?:in |\()`([\w/]+\.py)`)?", text):
+        code = (PACKAGE / home).read_text() if home else source
+        body = re.search(rf"^class {name}\b.*\n((?:(?: .*)?\n)*)", code, re.MULTILINE)
+        assert body and re.search(rf"\b{member}\b", body[1]), (name, member, home)
 
 
 def test_the_readme_lists_every_page():
