@@ -60,7 +60,7 @@ def test_the_cut_follows_a_concave_corner():
     walls = np.r_[sheet((4, -3, 1), (0, 3, 0), (0, 0, 3)), sheet((1, 0, 1), (3, 0, 0), (0, 0, 3))]
     grid = grid_of(np.r_[FLOOR, walls], eye=(0, -2, 2))
     x, y, z = grid.anchors.points.T
-    segments = segment_by_geometry(grid.anchors.points, grid.surface(), VOXEL, SETTINGS)
+    segments, _ = segment_by_geometry(grid.anchors.points, grid.surface(), VOXEL, SETTINGS)
     assert len({usual(segments, where) for where in (z < 0.5, (z > 1) & (y < -0.3), (z > 1) & (x < 3.7))}) == 3
 
 
@@ -70,7 +70,7 @@ def test_masks_part_touching_objects_and_join_an_object_s_faces():
     objects = np.where(points[:, 2] < 0.1, 0, 1 + (points[:, 1] > 0))
     parts = objects + 2 * (points[:, 2] > 1.45)
     views = [observation(objects, np.eye(3, 8), parts)]
-    found = segment(points, grid.surface(), fuse(views, len(points), 8), views, VOXEL, SETTINGS)
+    found = segment(grid.anchors, grid.surface(), fuse(views, len(points), 8), views, VOXEL, SETTINGS)
     above = points[:, 2] > 0.35
     assert (
         len({usual(found.objects, objects == 0), *(usual(found.objects, above & (objects == n)) for n in (1, 2))}) == 3
@@ -98,7 +98,9 @@ def test_ids_go_one_to_one_to_the_clusters_that_overlap_most():
 @pytest.mark.parametrize("yaw", np.radians([0, 30, -65]))
 def test_a_box_is_found_from_two_of_its_sides(yaw):
     sides = np.r_[sheet((-2, -1, 0), (4, 0, 0), (0, 0, 1.5)), sheet((-2, -1, 0), (0, 2, 0), (0, 0, 1.5))]
-    box = fit_boxes(Rotation.from_euler("z", yaw).apply(sides) + np.array([10, 5, 0]), np.zeros(len(sides), np.int32))
+    box = fit_boxes(
+        Rotation.from_euler("z", yaw).apply(sides) + np.array([10, 5, 0]), np.zeros(len(sides), np.int32), VOXEL
+    )
     np.testing.assert_allclose(box[0], [10, 5, 0.75, 4, 2, 1.5, yaw], atol=0.06)
     assert (
         cKDTree(corners(box)[0]).query(Rotation.from_euler("z", yaw).apply([2, 1, 0]) + np.array([10, 5, 0]))[0] < 0.1

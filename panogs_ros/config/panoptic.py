@@ -8,6 +8,8 @@ from panogs_ros.config.section import Section
 
 
 class PanopticSettings(Section):
+    """How masks are found, and how anchors are grouped into segments, objects and parts."""
+
     masker: str = "facebook/sam2.1-hiera-tiny"
     """A SAM 2.1 model, by name or folder."""
     mask_size: int = Field(512, ge=128, le=2048)
@@ -15,19 +17,19 @@ class PanopticSettings(Section):
     prompts: int = Field(48, ge=1, le=1024)
     """SAM prompts in each view."""
     scale: float = Field(0.1, gt=0)
-    """Felzenszwalb's constant: larger gives larger super-primitives."""
+    """Felzenszwalb's constant: larger gives larger segments, the patches that objects are made of."""
     language_weight: float = Field(1.0, ge=0)
     """How much a difference in language adds to an edge's cost."""
     min_cosine: float = Field(0.9, ge=-1, le=1)
-    """Two parts join only if their features are this alike."""
+    """Two pieces join into one segment only if the cosine of their features is this high."""
     min_segment: int = Field(12, ge=1)
-    """The fewest anchors in a super-primitive."""
+    """The fewest anchors in a segment."""
     affinity: Literal["jsd", "kl", "feature", "none"] = "jsd"
-    """How super-primitives are compared when they cluster."""
+    """How segments are compared when they cluster into objects."""
     thresholds: tuple[float, ...] = (0.9, 0.8, 0.7, 0.6)
     """The affinity needed in each round of clustering."""
     min_area: float = Field(0.2, ge=0)
-    """An object of fewer square metres, or under three times `min_segment`, joins one that it touches."""
+    """A cluster of fewer square metres, or under 3 times `min_segment`, joins a neighbour if no mask outlines it."""
 
 
 PRESETS: dict[str, dict[str, Any]] = {

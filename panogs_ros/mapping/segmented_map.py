@@ -6,45 +6,49 @@ import numpy as np
 
 from panogs_ros.config import Config
 from panogs_ros.config.language import LanguageSettings
-from panogs_ros.core.groups import greatest, grouping, unit
+from panogs_ros.core.groups import greatest, grouping, unit, variety
 from panogs_ros.language.distillation import distil
 from panogs_ros.language.fusion import Fused, fuse
 from panogs_ros.map.submap import Clusters, Submap
 from panogs_ros.mapping.active import ActiveMap
 from panogs_ros.panoptic.association import InstanceIds
-from panogs_ros.panoptic.boxes import fit_boxes
+from panogs_ros.panoptic.boxes import extend_to_ground, fit_boxes
 from panogs_ros.panoptic.regions import scene_centres
 from panogs_ros.panoptic.segmentation import Segmentation, segment
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.voxels.anchors import Anchors
 
-_GONE = 0.4  # of an object. Not all its place is seen empty, as the ground and its neighbours are too near
+# An object has left once this share of its anchors was seen empty. The rest lie too near the ground or a neighbour.
+_GONE = 0.4
+_OVERHANG = 1.25  # times the radius; an object that reaches farther is cut at the radius, and not kept whole
 
 
 @dataclass(frozen=True, eq=False)
 class SegmentedMap:
+    """Anchors with their fused features, their segmentation and their objects' ids."""
+
     anchors: Anchors
     fused: Fused
     found: Segmentation
     ids: np.ndarray  # [N] of each anchor's object
-    departed: np.ndarray  # [N] bool
-    centres: np.ndarray
+    departed: np.ndarray  # [N] bool: its place has since been seen empty
+    centres: np.ndarray  # [2, C] the scene's mean codes, for what stands and for the ground
     voxel: float
 
     def beyond(self, sensor_origin: np.ndarray, radius: float) -> np.ndarray:
-        """The anchors farther than `radius`, less those of any object that lies across it and is small enough."""
-        distances, objects = (
-            np.linalg.norm(self.anchors.points - sensor_origin.astype(np.float32), axis=1),
-            self.found.objects,
-        )
-        straddles = (-greatest(objects, -distances) <= radius) & (greatest(objects, distances) < 1.25 * radius)
+        """Says which anchors lie farther than `radius`. A small object that lies across it counts as wholly inside."""
+        distances = np.linalg.norm(self.anchors.points - sensor_origin.astype(np.float32), axis=1)
+        objects = self.found.objects
+        straddles = (-greatest(objects, -distances) <= radius) & (greatest(objects, distances) < _OVERHANG * radius)
         return (distances > radius) & ~straddles[objects]
 
     def take(self, which: np.ndarray) -> "SegmentedMap":
+        """Keeps some anchors."""
         parts = {name: getattr(self, name).take(which) for name in ("anchors", "fused", "found")}
         return replace(self, ids=self.ids[which], departed=self.departed[which], **parts)
 
     def submap(self, gaussians: Gaussians, settings: LanguageSettings) -> Submap:
+        """Makes a submap of all its anchors, which these Gaussians belong to. It fits the language field."""
         found, fused = self.found, self.fused
         return Submap(
             self.anchors,
@@ -52,7 +56,7 @@ class SegmentedMap:
             fused.weights,
             fused.variances.astype(np.float16),
             found.segments,
-            self._describe(found.objects),
+            self._standing(self._describe(found.objects)),
             self._describe(found.parts),
             found.contacts,
             distil(self.anchors.points, fused, self.voxel, settings),
@@ -61,21 +65,31 @@ class SegmentedMap:
         )
 
     def _describe(self, clusters: np.ndarray) -> Clusters:
-        points = np.bincount(clusters, ~self.departed).astype(np.int32)
-        boxed = ~self.departed | (points == 0)[clusters]
-        boxes = fit_boxes(self.anchors.points.compress(boxed, 0), clusters[boxed])
-        boxes[:, 3:6] += self.voxel / 2  # Anchors lie inside their voxels.
+        """Sums up the objects or the parts, which `clusters` gives for each anchor."""
+        counts = np.bincount(clusters, ~self.departed).astype(np.int32)
+        boxed = ~self.departed | (counts == 0)[clusters]
+        boxes = fit_boxes(self.anchors.points.compress(boxed, 0), clusters[boxed], self.voxel)
         tops = greatest(clusters, np.where(self.found.ground, 0, self.found.heights)).astype(np.float32)
         ids, stamps = greatest(clusters, self.ids), greatest(clusters, self.anchors.stamps)
-        return Clusters(greatest(self.found.segments, clusters), ids, boxes, tops, points, stamps)
+        return Clusters(greatest(self.found.segments, clusters), ids, boxes, tops, counts, stamps)
+
+    def _standing(self, objects: Clusters) -> Clusters:
+        """Extends the boxes of the objects that stand on the ground down to it."""
+        found, points = self.found, self.anchors.points
+        floors = np.bincount(found.objects, points[:, 2] - found.heights) / np.bincount(found.objects)
+        x, y = (points[found.level, :2] // self.voxel).astype(np.int64).T
+        # Noise makes a surface several anchors thick, so its area is counted in cells that are seen from above.
+        cells = variety(found.objects[found.level].astype(np.int64), x << 8 | y & 0xFF, len(floors))
+        boxes = extend_to_ground(objects.boxes, floors, cells * self.voxel**2, self.voxel)
+        return replace(objects, boxes=np.where(objects.tops[:, None] > 0, boxes, objects.boxes))
 
 
 def segment_map(
     active: ActiveMap, instance_ids: InstanceIds, config: Config, which: np.ndarray | None = None
 ) -> SegmentedMap:
-    """Of the anchors with these numbers, or of all. Also brings their ids up to date.
+    """Fuses and segments the active map's anchors with these numbers, or all, and brings their ids up to date.
 
-    Nothing in it changes when the map grows.
+    The result is a copy, so it does not change when the map grows.
     """
     active.seed()
     grid, voxel = active.grid, active.grid.voxel
@@ -87,9 +101,9 @@ def segment_map(
         observations = [observation.renumbered(numbers) for observation in active.observations]
     anchors, departed = grid.anchors.take(which), active.departed[which]
     fused = fuse(observations, len(anchors), config.language.components)
-    found = segment(anchors.points, surface, fused, observations, voxel, config.panoptic)
+    found = segment(anchors, surface, fused, observations, voxel, config.panoptic)
     ids = instance_ids.assign(found.objects, active.ids[which], greatest(found.objects, fused.weights) > 0)
-    active.ids[which] = ids
+    active.set_ids(which, ids)
     gone = np.bincount(found.objects, departed) > _GONE * np.bincount(found.objects)
     codes = unit(grouping(found.segments, fused.weights) @ fused.codes)
     centres = scene_centres(codes, greatest(found.segments, found.ground))

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -88,9 +89,10 @@ class ViewSelector:
         active, self._last_observed[view.camera.name] = self._active, view.stamp
         del self._last_skipped[view.camera.name]
         points = active.grid.anchors.points[visibility.anchors]
-        segments = segment_by_geometry(points, active.surface_of(visibility), active.grid.voxel, self._config.panoptic)
+        surface = active.surface_of(visibility)
+        segments, ground = segment_by_geometry(points, surface, active.grid.voxel, self._config.panoptic)
         segments = np.r_[segments, segments.max() + 1 + renumber(movers.anchors)]
-        self._submit(perceive, view, visibility, movers, segments)
+        self._submit(partial(perceive, ground=ground), view, visibility, movers, segments)
         self._stats.counts["images seen by the models"] += 1
 
     def _observe_movers(self, view: View, movers: Visibility) -> None:

@@ -1,18 +1,44 @@
-"""How alike two super-primitives' histograms over masks are, across the views that see both."""
+"""The affinity of two segments: how often the same masks cover them, over the views that show both."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from scipy.sparse import csr_array
 
+from panogs_ros.core.groups import grouping
 from panogs_ros.core.vectors import inlined
+from panogs_ros.language.observation import Observation
 from panogs_ros.panoptic.cut import row_product
 
 KINDS = {"jsd": 0, "kl": 1, "feature": 2}
 
 
+class MaskCounts(NamedTuple):
+    """How many of each segment's anchors lie in each mask, and how many each view shows."""
+
+    counts: csr_array  # [S, masks]
+    views: np.ndarray  # [masks] the view that each mask is from, ascending
+    visible: csr_array  # [S, views]
+
+
+def count_masks(segments: np.ndarray, observations: Sequence[Observation], level: str) -> MaskCounts:
+    """Counts the [N] anchors' segments in the masks of one `level` of the observations: "objects" or "parts"."""
+    rows, masks, views, offset = [], [], [], 0
+    for seen in observations:  # Each view gets a column for the anchors in no mask, and then one for each mask.
+        rows.append(segments[seen.anchors])
+        masks.append(getattr(seen, level) + 1 + offset)
+        views.append(np.full(getattr(seen, level).max(initial=-1) + 2, len(views)))
+        offset += len(views[-1])
+    row, mask, view = (np.concatenate([np.zeros(0, np.int64), *arrays]) for arrays in (rows, masks, views))
+    counts = csr_array((np.ones(len(row), np.float32), (row, mask)), (segments.max() + 1, offset))
+    real = np.flatnonzero(np.diff(view, prepend=-1) == 0)
+    return MaskCounts(counts[:, real], view[real], counts @ grouping(view).T.tocsr())
+
+
 class Histograms(NamedTuple):
-    """Sparse rows, one for each node, over the masks of all views."""
+    """The share of each cluster in each mask, as the sparse rows that the kernels read."""
 
     starts: np.ndarray  # [S + 1]
     masks: np.ndarray  # [E] ascending within a row
@@ -24,7 +50,10 @@ class Histograms(NamedTuple):
 
 @njit(cache=True, nogil=True, fastmath=True)
 def affinity(histograms: Histograms, a: int, b: int) -> tuple[float, float]:
-    """The affinity from 0 to 1, and the evidence for it: the sum over views of both visible fractions' product."""
+    """The affinity of rows `a` and `b`, from 0 to 1, and the evidence for it.
+
+    Each view adds to the evidence the product of the shares of the two clusters that its masks cover.
+    """
     starts, masks, shares, views, codes, kind = histograms
     i, j, total, evidence = starts[a], starts[b], 0.0, 0.0
     while i < starts[a + 1] and j < starts[b + 1]:
@@ -47,7 +76,7 @@ def affinity(histograms: Histograms, a: int, b: int) -> tuple[float, float]:
 def _compare(
     masks_a: np.ndarray, a: np.ndarray, sum_a: float, masks_b: np.ndarray, b: np.ndarray, sum_b: float, kind: int
 ) -> float:
-    """One less the Jensen-Shannon divergence in bits, or e to the minus symmetric KL divergence."""
+    """Compares two histograms: 1 - their Jensen-Shannon divergence in bits, or exp(-symmetric KL divergence)."""
     i, j, divergence = 0, 0, 0.0
     while i < len(a) or j < len(b):
         in_a = j == len(b) or (i < len(a) and masks_a[i] <= masks_b[j])

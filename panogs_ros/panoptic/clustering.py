@@ -1,6 +1,4 @@
-"""PanoGS's progressive clustering: regions of super-primitives grow at falling thresholds of affinity."""
-
-from collections.abc import Sequence
+"""Clusters segments into objects or parts. As in PanoGS, regions grow at falling thresholds of affinity."""
 
 import numpy as np
 from numba import njit
@@ -8,35 +6,27 @@ from scipy.sparse import csr_array
 
 from panogs_ros.config.panoptic import PanopticSettings
 from panogs_ros.core.groups import grouping, unit
-from panogs_ros.panoptic.affinity import KINDS, Histograms, affinity
-from panogs_ros.panoptic.cut import renumber, root_of
+from panogs_ros.panoptic.affinity import KINDS, Histograms, MaskCounts, affinity
+from panogs_ros.panoptic.cut import renumber
 
 
 def cluster(
-    sizes: np.ndarray, contacts: csr_array, counts: csr_array, views: np.ndarray, codes: np.ndarray,
-    least: int, settings: PanopticSettings,
-) -> np.ndarray:  # fmt: skip
-    """Numbers [S] segments by cluster.
+    sizes: np.ndarray, contacts: csr_array, masks: MaskCounts, codes: np.ndarray, settings: PanopticSettings
+) -> np.ndarray:
+    """Numbers [S] segments by cluster. Only segments that touch can join.
 
-    `contacts` [S, S] counts the graph's edges between them, `counts` [S, masks] their anchors in each mask, and
-    `views` [masks] says whose mask it is. A cluster of fewer than `least` anchors joins a neighbour.
+    `sizes` counts their anchors, `contacts` [S, S] the edges between them, and `codes` [S, C] are their unit features.
     """
     clusters = np.arange(len(sizes), dtype=np.int32)
-    if settings.affinity == "none":
-        return clusters
-    rounds: Sequence[float | None] = (*settings.thresholds, None)
-    for threshold in rounds:
+    for threshold in () if settings.affinity == "none" else settings.thresholds:
         group = grouping(clusters)
-        size, graph, shares = group @ sizes, group @ contacts @ group.T.tocsr(), (group @ counts).sorted_indices()
+        size, graph = group @ sizes, group @ contacts @ group.T.tocsr()
+        shares = (group @ masks.counts).sorted_indices()
         shares.data /= np.repeat(size, np.diff(shares.indptr))
         rows = shares.indptr.astype(np.int64), shares.indices.astype(np.int64), shares.data
-        histograms = Histograms(*rows, views, unit(group @ codes), KINDS[settings.affinity])
+        histograms = Histograms(*rows, masks.views, unit(group @ codes), KINDS[settings.affinity])
         edges = graph.indptr.astype(np.int64), graph.indices.astype(np.int64)
-        if threshold is None:
-            merged = _absorb(np.argsort(size, kind="stable"), size, *edges, graph.data, histograms, least)
-        else:
-            merged = _grow(np.argsort(-size, kind="stable"), size, *edges, histograms, threshold)
-        clusters = renumber(merged)[clusters]
+        clusters = renumber(_grow(np.argsort(-size, kind="stable"), size, *edges, histograms, threshold))[clusters]
     return clusters
 
 
@@ -49,7 +39,11 @@ def _grow(
     histograms: Histograms,
     threshold: float,
 ) -> np.ndarray:
-    """A node joins a region by its affinity with the region's nodes beside it, and half as much with those behind."""
+    """Grows a region from each seed in turn, and gives each node's seed. `starts` and `adjacent` list its neighbours.
+
+    A node joins if its mean affinity with the region's nearby nodes reaches the threshold. The nodes that it touches
+    count in full, and their neighbours count half.
+    """
     regions, counted, visit = np.full(len(sizes), -1), np.full(len(sizes), -1), 0
     queue, near = np.empty(len(sizes), np.int64), np.empty(len(sizes) + 1, np.int64)
     for seed in seeds:
@@ -76,25 +70,3 @@ def _grow(
                     regions[node], queue[queued] = seed, node
                     queued += 1
     return regions
-
-
-@njit(cache=True, nogil=True)
-def _absorb(
-    order: np.ndarray, sizes: np.ndarray, starts: np.ndarray, adjacent: np.ndarray, touches: np.ndarray,
-    histograms: Histograms, least: int,
-) -> np.ndarray:  # fmt: skip
-    """A small cluster joins the neighbour that it is most like and touches most."""
-    parents, sizes = np.arange(len(sizes)), sizes.copy()
-    for node in order:
-        best, target = 0.0, node
-        for edge in range(starts[node], starts[node + 1] if sizes[node] < least else 0):
-            other = root_of(parents, adjacent[edge])
-            score = np.sqrt(touches[edge]) * (affinity(histograms, node, adjacent[edge])[0] + 0.1)
-            if other != node and score > best:
-                best, target = score, other
-        if target != node:
-            parents[node] = target
-            sizes[target] += sizes[node]
-    for node in order:
-        parents[node] = root_of(parents, node)
-    return parents

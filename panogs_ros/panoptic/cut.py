@@ -1,22 +1,31 @@
-"""PanoGS's language-guided graph cut: Felzenszwalb's rule over normals and features."""
+"""Cuts the anchors into segments: small smooth patches with like features, which PanoGS calls super-primitives.
+
+This is PanoGS's language-guided graph cut, which applies Felzenszwalb's rule to normals and features.
+"""
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from panogs_ros.config.panoptic import PanopticSettings
 from panogs_ros.core.vectors import dot, inlined, minus, row_of, serial
 from panogs_ros.voxels.neighbours import Surface
 
 _STEPS = 1024  # edge costs are rounded to this many, so that they sort in one pass
-_MAX_COST = 2.0
+_MAX_COST = 2.0  # the cost at the last step; edges that cost more are sorted as equal
+_UNKNOWN_BEND = 0.05  # 1 - cosine, or 18 degrees; assumed where an anchor has too few neighbours to have a normal
 
 
 def cut(
-    points: np.ndarray, surface: Surface, ground: np.ndarray, codes: np.ndarray, settings: PanopticSettings
+    points: np.ndarray, surface: Surface, kinds: np.ndarray, codes: np.ndarray, settings: PanopticSettings
 ) -> np.ndarray:
-    """Numbers the [N] anchors by super-primitive. `codes` are [N, C] unit language features, or zero where unseen."""
+    """Numbers the [N] anchors by segment. Anchors of different `kinds`, such as ground and wall, never share one.
+
+    `codes` are [N, C] language features, or zero where no camera saw the anchor.
+    """
     codes = np.ascontiguousarray(codes, np.float32)
     squares = _squares(codes)
-    columns = surface.normals, surface.shaped, surface.neighbours, ground, codes, squares
+    columns = surface.normals, surface.shaped, surface.neighbours, kinds.astype(np.int32), codes, squares
     costs = _costs(points, *columns, settings.language_weight)
     edges = _cheapest_first(costs, np.bincount(costs.ravel(), minlength=_STEPS)[:_STEPS].cumsum(), surface.neighbours)
     return renumber(_merge(edges, codes, squares, settings.scale, settings.min_cosine, settings.min_segment))
@@ -27,8 +36,13 @@ def renumber(labels: np.ndarray) -> np.ndarray:
     return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
 
 
+def components(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
+    """Numbers `count` nodes by connected component. The edges run from the nodes `a` to the nodes `b`."""
+    return connected_components(coo_array((np.ones(len(a), bool), (a, b)), (count, count)), directed=False)[1]
+
+
 @inlined
-def root_of(parents: np.ndarray, node: int) -> int:
+def _root_of(parents: np.ndarray, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
@@ -37,6 +51,7 @@ def root_of(parents: np.ndarray, node: int) -> int:
 
 @inlined
 def row_product(rows: np.ndarray, a: int, b: int) -> np.float32:
+    """The dot product of two rows of an array, for use in kernels."""
     product = np.float32(0)
     for c in range(rows.shape[1]):
         product += rows[a, c] * rows[b, c]
@@ -57,17 +72,21 @@ def _costs(
     normals: np.ndarray,
     shaped: np.ndarray,
     neighbours: np.ndarray,
-    ground: np.ndarray,
+    kinds: np.ndarray,
     codes: np.ndarray,
     squares: np.ndarray,
     language_weight: float,
 ) -> np.ndarray:
-    """`_STEPS` where there is no edge. One that both ends list is kept at the later, and the unseen agree with all."""
+    """The cost of the edge to each neighbour, in steps, or `_STEPS` where there is no edge.
+
+    An edge that both its ends list is kept once. A convex bend costs less than a concave one, and an anchor without a
+    feature agrees with every other.
+    """
     costs = np.full(neighbours.shape, _STEPS, np.uint16)
     for a in range(len(points)):
         for k in range(neighbours.shape[1]):
             b = np.uint32(neighbours[a, k])
-            if neighbours[a, k] < 0 or ground[a] != ground[b]:
+            if neighbours[a, k] < 0 or kinds[a] != kinds[b]:
                 continue
             mutual = False
             for back in range(neighbours.shape[1]):
@@ -75,7 +94,7 @@ def _costs(
             if mutual and b > np.uint32(a):
                 continue
             ours, theirs = row_of(normals, a), row_of(normals, b)
-            bend = 1 - abs(dot(ours, theirs)) if shaped[a] and shaped[b] else 0.05
+            bend = 1 - abs(dot(ours, theirs)) if shaped[a] and shaped[b] else _UNKNOWN_BEND
             cost = bend * bend if dot(minus(theirs, ours), minus(row_of(points, b), row_of(points, a))) > 0 else bend
             if squares[a] * squares[b] > 0:
                 cost += language_weight * (1 - row_product(codes, a, b) / np.sqrt(squares[a] * squares[b]))
@@ -100,12 +119,12 @@ def _cheapest_first(costs: np.ndarray, totals: np.ndarray, neighbours: np.ndarra
 def _merge(
     edges: np.ndarray, codes: np.ndarray, squares: np.ndarray, scale: float, min_cosine: float, min_size: int
 ) -> np.ndarray:
-    """Gives each anchor's root. The edges that were refused get a second round, in which small segments join."""
+    """Joins segments along the edges, and gives each anchor's root. Small segments then join across refused edges."""
     count, refused = len(codes), 0
     parents, sizes = np.arange(count).astype(np.uint32), np.ones(count, np.int32)
     limits, sums, squares = np.full(count, scale, np.float32), codes.copy(), squares.copy()
     for edge in range(len(edges)):
-        a, b = root_of(parents, edges[edge, 0]), root_of(parents, edges[edge, 1])
+        a, b = _root_of(parents, edges[edge, 0]), _root_of(parents, edges[edge, 1])
         if a == b:
             continue
         cost = (edges[edge, 2] / _STEPS) ** 2 * _MAX_COST
@@ -121,17 +140,17 @@ def _merge(
         for c in range(sums.shape[1] if squares[b] > 0 else 0):
             sums[a, c] += sums[b, c]
     for edge in range(refused):
-        a, b = root_of(parents, edges[edge, 0]), root_of(parents, edges[edge, 1])
+        a, b = _root_of(parents, edges[edge, 0]), _root_of(parents, edges[edge, 1])
         if a != b and min(sizes[a], sizes[b]) < min_size:
             _join(parents, sizes, a, b)
     for node in range(count):
-        parents[node] = root_of(parents, np.uint32(node))
+        parents[node] = _root_of(parents, np.uint32(node))
     return parents
 
 
 @inlined
 def _join(parents: np.ndarray, sizes: np.ndarray, a: int, b: int) -> tuple[int, int]:
-    """Gives the root that stays, and the other."""
+    """Puts the smaller of two roots under the larger. Returns the larger, and then the smaller."""
     a, b = (a, b) if sizes[a] >= sizes[b] else (b, a)
     parents[b] = a
     sizes[a] += sizes[b]

@@ -1,4 +1,4 @@
-"""Runs the 2D models on a view, and lifts what they say on to its anchors."""
+"""Runs the mask model and the image encoder on a view, and lifts their output on to the anchors that it shows."""
 
 from dataclasses import dataclass, replace
 
@@ -15,33 +15,40 @@ from panogs_ros.core.view import View
 from panogs_ros.language.observation import Observation
 from panogs_ros.models.loading import Models
 from panogs_ros.panoptic.masks import find_masks
+from panogs_ros.panoptic.occlusion import overshadowed
 from panogs_ros.voxels.visibility import Visibility
 
-_MID_GREY = 0.5
+_MID_GREY = 0.5  # of full brightness; a dark picture's median is lifted towards this
 _HIGHLIGHTS = 200  # of 255; a picture whose brightest parts are darker is underexposed, and is scaled up to this
-_LAST = 0.9999  # of an image's side
-_SPOTS = 4096  # enough to hit every patch
+_LAST = 0.9999  # of an image's side; a place at 1 would lie in no pixel
+_SPOTS = 4096  # random places in an image; enough to hit every patch
 
 
 @dataclass(frozen=True, eq=False)
 class ImageRegions:
-    """The regions of an image are its masks, and then its patches."""
+    """The features of an image's regions, and each visible anchor's regions. The masks come first, then the patches."""
 
     features: np.ndarray  # [R, D] float16 unit vectors
     patches: np.ndarray  # [V] the region of each anchor's patch
     objects: np.ndarray  # [V] the largest mask over it, or -1
     parts: np.ndarray  # [V] the smallest
-    best: np.ndarray  # [V] the surest
+    best: np.ndarray  # [V] the one of highest quality
+    trusted: np.ndarray  # [V] bool; false where these features describe a nearer thing
 
 
-def perceive(view: View, visibility: Visibility, segments: np.ndarray, models: Models, config: Config) -> ImageRegions:
-    """`segments` numbers the sight's anchors, and shows where to prompt."""
+def perceive(
+    view: View, visibility: Visibility, segments: np.ndarray, models: Models, config: Config, ground: np.ndarray
+) -> ImageRegions:
+    """Finds a view's masks, and a feature for each mask and each patch.
+
+    `segments` numbers the visible points, and shows where to prompt. The map's anchors come first, and `ground` says
+    which of those lie on the ground. The rest are the points of things that move.
+    """
     pixels, visibility = _as_shown(view, visibility)
     # A turned picture has empty corners, and must not lose detail to them.
     prompt = models.masker.open(pixels, round(config.panoptic.mask_size * np.sqrt(pixels.size / view.pixels.size)))
-    masks, qualities = find_masks(
-        prompt, visibility, segments, pixels.shape[1] / pixels.shape[0], config.panoptic.prompts
-    )
+    aspect = pixels.shape[1] / pixels.shape[0]
+    masks, qualities = find_masks(prompt, visibility, segments, aspect, config.panoptic.prompts)
     tokens = _tokens(view, pixels, visibility.pixels, models, config)
     values = tokens.flatten(0, 1)
     cover = interpolate(torch.from_numpy(masks).to(values)[:, None], tokens.shape[:2], mode="area").flatten(1)
@@ -49,17 +56,22 @@ def perceive(view: View, visibility: Visibility, segments: np.ndarray, models: M
     means = cover @ values / cover.sum(1, keepdim=True).clamp(min=1e-6)
     used, patches = np.unique(_patches(visibility, tokens), return_inverse=True)
     features = models.encoder.describe(torch.cat([means, values[used]])).astype(np.float16)
-    order = np.argsort(masks.sum((1, 2)))
-    layerings = order, order[::-1], np.argsort(qualities)
-    return ImageRegions(
-        features, len(masks) + patches, *(visibility.sample(_paint(masks, layering)) for layering in layerings)
+    by_area = np.argsort(masks.sum((1, 2)))
+    objects, parts, best = (
+        visibility.sample(_paint(masks, o)) for o in (by_area, by_area[::-1], np.argsort(qualities))
     )
+    trusted = ~overshadowed(visibility, np.pad(ground, (0, len(objects) - len(ground))), objects, tokens.shape[:2])
+    trusted[len(ground) :] = True  # A mover may be in few views, and needs them all.
+    return ImageRegions(features, len(masks) + patches, objects, parts, best, trusted)
 
 
 def perceive_movers(
     view: View, visibility: Visibility, things: np.ndarray, models: Models, config: Config
 ) -> ImageRegions:
-    """Looks only at the strip of the image with a few things that need no masks, as `things` numbers the anchors."""
+    """Finds one feature for each of a few moving things, whose points `things` numbers.
+
+    It costs less than `perceive`, as it needs no masks and only encodes the strip of the image that holds them.
+    """
     pixels, visibility = _as_shown(view, visibility)
     (height, width, _), (low, high) = pixels.shape, (visibility.pixels.min(0), visibility.pixels.max(0))
     span = min(width, max(height, round((high[0] - low[0]) * width) + 2))
@@ -71,22 +83,28 @@ def perceive_movers(
     cover = np.zeros((things.max() + 1, tokens.shape[0] * tokens.shape[1]), np.float32)
     np.add.at(cover, (things, _patches(visibility, tokens)), 1)
     means = torch.from_numpy(unit(cover, 1)).to(tokens) @ tokens.flatten(0, 1)
-    return ImageRegions(models.encoder.describe(means).astype(np.float16), things, *np.full((3, len(things)), -1))
+    features, no_mask = models.encoder.describe(means).astype(np.float16), np.full(len(things), -1)
+    return ImageRegions(features, things, no_mask, no_mask, no_mask, np.ones(len(things), bool))
 
 
-def lift(image_regions: ImageRegions, rows: slice, anchors: np.ndarray, weights: np.ndarray) -> Observation:
-    """For some `rows` of the sight. An anchor's feature is the mean of its patch's, best mask's and largest mask's."""
-    patches, objects, best = image_regions.patches[rows], image_regions.objects[rows], image_regions.best[rows]
-    regions = np.column_stack([patches, *(np.where(mask < 0, patches, mask) for mask in (objects, best))])
-    used, regions = np.unique(regions.ravel(), return_inverse=True)
-    regions = regions.reshape(len(patches), 3).astype(np.int32)
+def lift(regions: ImageRegions, rows: slice, anchors: np.ndarray, weights: np.ndarray) -> Observation:
+    """Makes an observation of some `rows` of the visible points, which are these `anchors`.
+
+    An anchor's feature is the mean of those of its patch, its best mask and its largest mask.
+    """
+    trusted = regions.trusted[rows]
+    columns = regions.patches, regions.objects, regions.parts, regions.best
+    patches, objects, parts, best = (column[rows][trusted] for column in columns)
+    chosen = np.column_stack([patches, *(np.where(mask < 0, patches, mask) for mask in (objects, best))])
+    used, chosen = np.unique(chosen.ravel(), return_inverse=True)
+    chosen = chosen.reshape(len(patches), 3).astype(np.int32)
     return Observation(
-        image_regions.features[used], anchors.astype(np.int32), weights, regions, objects, image_regions.parts[rows]
+        regions.features[used], anchors[trusted].astype(np.int32), weights[trusted], chosen, objects, parts
     )
 
 
 def _as_shown(view: View, visibility: Visibility) -> tuple[np.ndarray, Visibility]:
-    """The view's picture as the models get it, bright and upright, and where the sight's anchors are in that."""
+    """The view's picture as the models get it, bright and upright, and where the visible anchors are in it."""
     pixels, spots = upright_and_bright(view.pixels, view.camera, view.camera_from_map[:3, 2], visibility.pixels)
     return pixels, replace(visibility, pixels=spots)
 
@@ -103,7 +121,7 @@ def upright_and_bright(
 
 
 def _tokens(view: View, pixels: np.ndarray, spots: np.ndarray, models: Models, config: Config) -> torch.Tensor:
-    """`language.tiles` tiles span the view's shorter side, however the `pixels` that were made from it are turned."""
+    """Encodes the patches of `pixels`, which were made from the view. `language.tiles` tiles span its shorter side."""
     rows = max(1, round(config.language.tiles * len(pixels) / min(view.camera.width, view.camera.height)))
     return models.encoder.tokens(pixels, rows, None if config.language.exact else spots)
 
@@ -113,7 +131,7 @@ def _patches(visibility: Visibility, tokens: torch.Tensor) -> np.ndarray:
 
 
 def _paint(masks: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The last mask over each pixel, or -1."""
+    """Paints the masks in this order. Each pixel gets the number of the last one over it, or -1."""
     image = np.full(masks.shape[1:], -1, np.int32)
     for number in order:
         image[masks[number]] = number

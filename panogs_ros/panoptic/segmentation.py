@@ -1,86 +1,96 @@
-"""From anchors and their observations to super-primitives, objects and parts."""
+"""Groups the anchors into segments, objects and parts, from their geometry and from the masks that the views gave."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from panogs_ros.config.panoptic import PanopticSettings
-from panogs_ros.core.groups import grouping, unit
+from panogs_ros.core.groups import greatest, grouping, unit
 from panogs_ros.language.fusion import Fused
 from panogs_ros.language.observation import Observation
+from panogs_ros.panoptic.affinity import count_masks
 from panogs_ros.panoptic.clustering import cluster
 from panogs_ros.panoptic.cut import cut, renumber
+from panogs_ros.panoptic.fragments import absorb_fragments, bond_strengths
+from panogs_ros.panoptic.walls import find_walls, split_off_walls
+from panogs_ros.voxels.anchors import Anchors
 from panogs_ros.voxels.ground import find_ground
 from panogs_ros.voxels.neighbours import Surface
+
+_LEVEL = 0.8  # the least vertical part of the normal of a surface that faces upwards
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """All but `contacts` have a row for each anchor. Numbers have no gaps."""
+    """Each anchor's segment, object and part, numbered without gaps, and how it lies to the ground."""
 
-    segments: np.ndarray
-    objects: np.ndarray  # whole segments
-    parts: np.ndarray  # whole segments of one object
-    heights: np.ndarray  # above the ground
-    ground: np.ndarray  # bool
+    segments: np.ndarray  # [N]
+    objects: np.ndarray  # [N]; an object is made of whole segments
+    parts: np.ndarray  # [N]; a part is made of whole segments of one object
+    heights: np.ndarray  # [N] metres above the ground
+    ground: np.ndarray  # [N] bool: it lies on the ground
+    level: np.ndarray  # [N] bool: its surface faces upwards
     contacts: np.ndarray  # [E, 2] objects that touch, each pair both ways, and those that touch most last
 
     def take(self, which: np.ndarray) -> "Segmentation":
-        groups = [renumber(column[which]) for column in (self.segments, self.objects, self.parts)]
+        """Keeps some anchors, and closes the gaps in the numbers."""
+        segments, objects, parts = (renumber(column[which]) for column in (self.segments, self.objects, self.parts))
         numbers = np.full(self.objects.max() + 1, -1)
-        numbers[self.objects[which]] = groups[1]
+        numbers[self.objects[which]] = objects
         contacts = numbers[self.contacts]
-        return Segmentation(*groups, self.heights[which], self.ground[which], contacts[contacts.min(1) >= 0])  # type: ignore[call-arg]
+        places = self.heights[which], self.ground[which], self.level[which]
+        return Segmentation(segments, objects, parts, *places, contacts[contacts.min(1) >= 0])
 
 
-def segment_by_geometry(points: np.ndarray, surface: Surface, voxel: float, settings: PanopticSettings) -> np.ndarray:
-    """Super-primitives from geometry alone."""
-    return cut(points, surface, find_ground(points, surface, voxel)[1], np.zeros((len(points), 1), "f4"), settings)
+def segment_by_geometry(
+    points: np.ndarray, surface: Surface, voxel: float, settings: PanopticSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each anchor's segment from the geometry alone, and says which anchors lie on the ground."""
+    _, ground = find_ground(points, surface, voxel)
+    return cut(points, surface, ground, np.zeros((len(points), 1), np.float32), settings), ground
 
 
 def segment(
-    points: np.ndarray,
+    anchors: Anchors,
     surface: Surface,
     fused: Fused,
     observations: Sequence[Observation],
     voxel: float,
     settings: PanopticSettings,
 ) -> Segmentation:
+    """Cuts the anchors into segments, and clusters those by the masks, first into objects and then into their parts."""
+    points = anchors.points
     heights, ground = find_ground(points, surface, voxel)
-    segments = cut(points, surface, ground, fused.codes, settings)
-    sizes, codes = np.bincount(segments).astype(np.float32), unit(grouping(segments, fused.weights) @ fused.codes)
-    contacts = _contacts(segments, surface.neighbours, ground)
-    least = max(round(settings.min_area / voxel**2), 3 * settings.min_segment)
-    objects = cluster(sizes, contacts.tocsr(), *_mask_counts(segments, observations, "objects"), codes, least, settings)
+    walls = find_walls(points, surface.normals, anchors.sensor_origins, ground, voxel)
+    segments = cut(points, surface, np.where(ground, -1, walls), fused.codes, settings)
+    sizes, codes = np.bincount(segments).astype(np.float32), grouping(segments, fused.weights) @ fused.codes
+    a, b = _edges_between(segments, surface.neighbours, ground)
+    contacts = _both_ways(np.ones(len(a)), segments[a], segments[b], len(sizes))
+    masks = count_masks(segments, observations, "objects")
+    objects = cluster(sizes, contacts, masks, unit(codes), settings)
+    if settings.affinity != "none":
+        objects = split_off_walls(objects, greatest(segments, walls), sizes, contacts.tocoo())
+        bonds = _both_ways(bond_strengths(points, surface, a, b), segments[a], segments[b], len(sizes))
+        least = max(round(settings.min_area / voxel**2), 3 * settings.min_segment)
+        objects = absorb_fragments(objects, sizes, greatest(segments, ground), codes, bonds, masks, least)
     touches = (grouping(objects) @ contacts @ grouping(objects).T).tocoo()
     pairs = np.column_stack([touches.row, touches.col])[np.argsort(touches.data, kind="stable")]
-    contacts.data[objects[contacts.row] != objects[contacts.col]] = 0
+    contacts.data[np.repeat(objects, np.diff(contacts.indptr)) != objects[contacts.indices]] = 0
     contacts.eliminate_zeros()
-    parts = cluster(sizes, contacts.tocsr(), *_mask_counts(segments, observations, "parts"), codes, 0, settings)
-    return Segmentation(segments, objects[segments], parts[segments], heights, ground, pairs)
+    parts = cluster(sizes, contacts, count_masks(segments, observations, "parts"), unit(codes), settings)
+    level = surface.normals[:, 2] > _LEVEL
+    return Segmentation(segments, objects[segments], parts[segments], heights, ground, level, pairs)
 
 
-def _contacts(segments: np.ndarray, neighbours: np.ndarray, ground: np.ndarray) -> coo_array:
-    """[S, S] edges between segments. Nothing joins the ground that it stands on."""
-    rows, columns = np.nonzero((segments[neighbours] != segments[:, None]) & (neighbours >= 0))
-    others = neighbours[rows, columns]
-    a, b = (segments[ends[ground[rows] == ground[others]]] for ends in (rows, others))
-    edges = np.ones(2 * len(a), np.float32), (np.r_[a, b], np.r_[b, a])
-    return csr_array(edges, (segments.max() + 1,) * 2).tocoo()
+def _edges_between(segments: np.ndarray, neighbours: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two anchors of each edge between different segments. No edge joins the ground to what stands on it."""
+    a, columns = np.nonzero((segments[neighbours] != segments[:, None]) & (neighbours >= 0))
+    b = neighbours[a, columns]
+    return a[ground[a] == ground[b]], b[ground[a] == ground[b]]
 
 
-def _mask_counts(segments: np.ndarray, observations: Sequence[Observation], level: str) -> tuple[csr_array, np.ndarray]:
-    """Each segment's anchors in each mask of each view, and the masks' views."""
-    rows, columns = [np.zeros(0, int)], [np.zeros(0, int)]
-    views: list[int] = []
-    for view, seen in enumerate(observations):
-        masks = getattr(seen, level)
-        rows.append(segments[seen.anchors[masks >= 0]])
-        columns.append(masks[masks >= 0] + len(views))
-        views += [view] * (masks.max(initial=-1) + 1)
-    places = np.concatenate(rows), np.concatenate(columns)
-    return csr_array((np.ones(len(places[0]), np.float32), places), (segments.max() + 1, len(views))), np.array(
-        views, int
-    )
+def _both_ways(weights: np.ndarray, a: np.ndarray, b: np.ndarray, count: int) -> csr_array:
+    """The symmetric matrix that sums the weights of the edges between each two of `count` segments."""
+    return csr_array((np.tile(weights.astype(np.float32), 2), (np.r_[a, b], np.r_[b, a])), (count, count))
