@@ -14,7 +14,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import UnionType
-from typing import Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, Protocol, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -49,7 +49,8 @@ def flatten(value: Any, name: str = "") -> dict[str, np.ndarray]:
     if kind is tuple:
         parts = {str(number): part for number, part in enumerate(value)}
     else:
-        parts = {_array_name(kind, key): getattr(value, key) for key in (*_stored(kind), *_derived(kind))}
+        parts = {stored: getattr(value, key) for key, (_, stored) in _stored(kind).items()}
+        parts |= {key: getattr(value, key) for key in _derived(kind)}
     return {path: array for key, part in parts.items() for path, array in flatten(part, _join(name, key)).items()}
 
 
@@ -62,7 +63,7 @@ def read_record(file: RecordFile, kind: Any, **unstored: Any) -> Any:
 
 def backed(record: Record, file: RecordFile) -> Record:
     """Opens the file that a record was just written to, and keeps the record's fields that are not stored."""
-    kind = next(kind for kind in type(record).__mro__ if not issubclass(kind, _Lazy))
+    kind = getattr(record, "_eager", type(record))
     return read_record(file, kind, **{f.name: getattr(record, f.name) for f in _fields(kind, stored=False)})
 
 
@@ -82,30 +83,29 @@ def build(file: RecordFile, kind: Any, name: str = "") -> Any:
     if get_origin(kind) is tuple:
         names = takewhile(file.branches.__contains__, (_join(name, str(number)) for number in count()))
         return tuple(build(file, get_args(kind)[0], each) for each in names)
-    record = kind(
-        **{key: build(file, part, _join(name, _array_name(kind, key))) for key, part in _stored(kind).items()}
-    )
+    record = kind(**{key: build(file, part, _join(name, stored)) for key, (part, stored) in _stored(kind).items()})
     vars(record).update(_read_derived(file, kind, name))
     return record
 
 
-class _Lazy:
-    """A base for records that read each stored field from their file when it is used, and mark the file as used."""
+class _LazyField:
+    """Reads a stored field from the record's file when it is used, and marks that file as used."""
 
-    def __getattr__(self, name: str) -> Any:
-        kinds = _stored(cast(Any, type(self)))
-        if name not in kinds:
-            raise AttributeError(name)
-        self._file.pages.use()
-        if name not in self._built:
-            self._built.setdefault(name, build(self._file, kinds[name], _array_name(cast(Any, type(self)), name)))
-        return self._built[name]
+    def __init__(self, kind: Any, name: str) -> None:
+        self._kind, self._name = kind, name
+
+    def __get__(self, record: Any, owner: type) -> Any:
+        record._file.pages.use()
+        if self._name not in record._built:
+            record._built.setdefault(self._name, build(record._file, self._kind, self._name))
+        return record._built[self._name]
 
 
 @cache
 def _lazy(kind: type) -> Any:
-    """Returns a subclass of the dataclass that reads its fields lazily."""
-    return type(kind.__name__, (_Lazy, kind), {})
+    """Returns a subclass of the dataclass that reads its stored fields lazily, also those that have defaults."""
+    lazy = {key: _LazyField(part, name) for key, (part, name) in _stored(kind).items()}
+    return type(kind.__name__, (kind,), {**lazy, "_eager": kind})
 
 
 def _read_derived(file: RecordFile, kind: Any, name: str) -> dict[str, Any]:
@@ -118,18 +118,14 @@ def _fields(kind: Any, stored: bool) -> list[Field]:
 
 
 @cache
-def _stored(kind: Any) -> dict[str, Any]:
-    return {field.name: field.type for field in _fields(kind, stored=True)}
+def _stored(kind: Any) -> dict[str, tuple[Any, str]]:
+    """Returns each stored field's type, and its name in a file."""
+    return {one.name: (one.type, one.metadata.get("stored_as", one.name)) for one in _fields(kind, stored=True)}
 
 
 @cache
 def _derived(kind: Any) -> dict[str, Any]:
     return {name: get_type_hints(getattr(kind, name).func)["return"] for name in getattr(kind, "DERIVED", ())}
-
-
-@cache
-def _array_name(kind: Any, key: str) -> str:
-    return next((field.metadata.get("stored_as", key) for field in fields(kind) if field.name == key), key)
 
 
 def _join(name: str, key: str) -> str:
