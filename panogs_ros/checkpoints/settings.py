@@ -16,9 +16,9 @@ def job_settings(config: Config) -> dict[str, Any]:
 def first_difference(earlier: dict[str, Any], now: dict[str, Any]) -> str:
     """Describes the first setting that differs, or is empty if none does.
 
-    A setting that the earlier run's release did not have counts as its default.
+    A setting that the earlier run's release did not have counts as its default under that run's quality.
     """
-    return _difference(job_settings(Config()), earlier, now, "")
+    return _difference(job_settings(Config(quality=earlier.get("quality", now["quality"]))), earlier, now, "")
 
 
 def _difference(defaults: dict[str, Any], earlier: dict[str, Any], now: dict[str, Any], prefix: str) -> str:
