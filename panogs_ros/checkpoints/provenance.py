@@ -11,6 +11,7 @@ import numpy as np
 from panogs_ros.checkpoints.settings import first_difference, job_settings
 from panogs_ros.config import Config
 from panogs_ros.core.frame import Frame
+from panogs_ros.core.run_stats import Check
 from panogs_ros.errors import InputError
 from panogs_ros.map.map_data import MapData
 from panogs_ros.odometry.localiser import on_path
@@ -69,3 +70,5 @@ class Provenance:
         stats.dropped |= Counter(run["dropped"] | dict(stats.dropped))
         stats.seconds |= run["seconds"]
         stats.notices[:] = dict.fromkeys([*run["notices"], *stats.notices])
+        stats.faults |= run.get("faults", {}) | stats.faults
+        stats.checks |= {one["name"]: Check(**one) for one in run.get("measures", [])} | stats.checks

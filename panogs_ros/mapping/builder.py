@@ -172,16 +172,18 @@ class MapBuilder:
         """
         contents, mapped = self.contents(vocabulary, self.atlas.finished()), slice(self.keyframes.scans)
         trajectory = Trajectory(contents.trajectory.stamps[mapped], contents.trajectory.poses[mapped])
-        observed, poses = self.view_selector.state(), np.array(self.path.poses[mapped])
-        cameras = (CameraState(name, *last, observed.get(name, 0)) for name, last in self.keyframes.state().items())
-        state = BuilderState(self.atlas.state(), poses, self.movers.tracks(), self.path.graph.state(), tuple(cameras))
+        (last, quality), observed = self.keyframes.state(), self.view_selector.state()
+        cameras = tuple(CameraState(name, *keyframe, observed.get(name, 0)) for name, keyframe in last.items())
+        poses, graph = np.array(self.path.poses[mapped]), self.path.graph.state()
+        state = BuilderState(self.atlas.state(), poses, self.movers.tracks(), graph, cameras, quality)
         return replace(contents, trajectory=trajectory), state
 
     def load_state(self, contents: MapData, state: BuilderState) -> None:
         """Restores a new builder from a checkpoint. Its `start` must have had the state's tracks, and no submaps."""
         self.path.load_state(contents.trajectory.stamps, state.poses, state.graph)
         self.atlas.load_state(state.atlas, contents.submaps)
-        self.keyframes.load_state({one.camera: (one.keyframe, one.pose) for one in state.cameras}, len(state.poses))
+        last = {one.camera: (one.keyframe, one.pose) for one in state.cameras}
+        self.keyframes.load_state(last, state.image_quality, len(state.poses))
         self.view_selector.load_state({one.camera: one.observed for one in state.cameras})
 
     def _drifts(self, scan: Scan) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -82,12 +83,23 @@ class CameraHealth:
     def conclude(self) -> None:
         """Gives the verdict on the whole run. A camera may have frozen since its last keyframe, so that is checked."""
         for history in self._histories.values():
-            if history.unjudged and self._repeats(*history.recent[-1]):
+            if history.unjudged and history.recent and self._repeats(*history.recent[-1]):
                 self.judge(*history.recent[-1], Worth(0, "frozen"))
         steps = sum(self._steps.values()) + sum(history.unjudged for history in self._histories.values())
         allowed = _LONG_BLIND_SHARE if self._blind > _LONG_WAY else _BLIND_SHARE
         if self._useless and (not self._used or self._blind > allowed * steps):
             self._report()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the counts so far, as JSON can hold them, for a checkpoint."""
+        cameras = {name: [history.unjudged, history.streak] for name, history in self._histories.items()}
+        return {"steps": self._steps, "useless": list(self._useless.items()), "used": self._used, "cameras": cameras}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restores the counts from a checkpoint."""
+        self._steps.update(state["steps"])
+        self._useless, self._used = Counter({tuple(key): count for key, count in state["useless"]}), state["used"]
+        self._histories.update({name: _History([], *counts) for name, counts in state["cameras"].items()})
 
     @property
     def _blind(self) -> float:

@@ -1,5 +1,6 @@
 """Keyframe selection: chooses the images that the Gaussians are fitted to, and makes upright views of them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -72,13 +73,18 @@ class KeyframeSelector:
         """Call it at the end of a run. It records a fault if too many of the images were useless."""
         self._health.conclude()
 
-    def state(self) -> dict[str, tuple[int, np.ndarray]]:
-        """Returns the stamp and pose of each camera's last keyframe, for a checkpoint."""
-        return dict(self._last)
+    def state(self) -> tuple[dict[str, tuple[int, np.ndarray]], str]:
+        """Returns the stamp and pose of each camera's last keyframe, and the images' quality so far as JSON."""
+        quality = {"worths": self._worths, "spreads": self._spreads, "health": self._health.state_dict()}
+        return dict(self._last), json.dumps(quality, default=np.generic.item)
 
-    def load_state(self, last: dict[str, tuple[int, np.ndarray]], scans: int) -> None:
+    def load_state(self, last: dict[str, tuple[int, np.ndarray]], quality: str | None, scans: int) -> None:
         """Restores the selector from a checkpoint that holds this many scans."""
         self._last, self.scans = dict(last), scans
+        if quality:
+            stored = json.loads(quality)
+            self._worths, self._spreads = stored["worths"], stored["spreads"]
+            self._health.load_state_dict(stored["health"])
 
     def _upright_view(self, image: Image, pose: np.ndarray, points: np.ndarray) -> View:
         turn = Turn.by(image.camera, quarter_turns(pose[2, :3]) * np.pi / 2)

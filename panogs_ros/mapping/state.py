@@ -28,3 +28,4 @@ class BuilderState:
     tracks: Tracks
     graph: PoseGraphState
     cameras: tuple[CameraState, ...] = field(metadata={"stored_as": "paces"})
+    image_quality: str | None = None  # JSON, from the keyframe selector; a checkpoint of format 2 has none
