@@ -7,6 +7,7 @@ import numpy as np
 from panogs_ros.core.camera import Camera
 from panogs_ros.errors import InputError
 
+_NEAREST_DEPTH = 30  # millimetres; no depth camera measures so near
 _ROUNDING = 0.02  # by which the axes of a rotation may miss being unit and square; files round them to a few digits
 
 
@@ -85,8 +86,10 @@ def checked_depths(value: Any, camera: Camera, scale: float | None) -> np.ndarra
     depth = checked_numbers(value, "depth", shape, f"{list(shape)}, the height and the width of its camera")
     if depth.itemsize == 1 and scale is None:
         raise InputError("`depth` has only 8 bits, like a picture of depths. Give uint16 millimetres or float metres.")
-    if scale is not None and not 0 < scale < np.inf:
+    if scale is not None and not 0 < scale <= 1:
         raise InputError(f"`scale` must be the metres in one unit of depth, such as 0.001, but it is {scale}.")
+    if scale is None and depth.dtype.kind != "f" and 0 < depth.max() < _NEAREST_DEPTH:
+        raise InputError(f"Integer depths are millimetres, and these end at {depth.max()} mm. Give metres as floats.")
     return depth.astype(np.float32) * np.float32(scale or (1 if depth.dtype.kind == "f" else 0.001))
 
 

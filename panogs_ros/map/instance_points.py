@@ -6,8 +6,10 @@ from functools import lru_cache
 import numpy as np
 from scipy.sparse import csr_array
 
+from panogs_ros.core.checks import describe
 from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.core.groups import grouping
+from panogs_ros.errors import InputError
 from panogs_ros.map.keyframe_images import KeyframeImage
 from panogs_ros.map.map_data import MapData
 from panogs_ros.map.results import Instance
@@ -60,6 +62,8 @@ class InstancePoints:
 
     def track(self, instance: Instance) -> int:
         """The instance's track number if it is a mover, and else 0."""
+        if not isinstance(instance, Instance):
+            raise InputError(f"Give one Instance, such as the first of a query's answer, not {describe(instance)}.")
         return int((self._contents.dynamic_objects.ids == instance.id).argmax()) if instance.id else 0
 
     def _of_mover(self, instance: Instance) -> tuple[np.ndarray, KeyframeImage | None, np.ndarray]:

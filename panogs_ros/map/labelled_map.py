@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from panogs_ros.core.camera import Camera
+from panogs_ros.core.checks import checked_camera, checked_numbers, checked_transform
 from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.map.anchor_lookup import AnchorLookup
 from panogs_ros.map.instance_points import InstancePoints
@@ -70,6 +71,7 @@ class LabelledMap:
 
         With the `stamp` of their scan, the points on something that was moving then get its label.
         """
+        points = checked_numbers(points, "points", (-1, 3), "[N, 3], in the world")
         if stamp is not None:
             return self.label_scan(points, stamp)[0]
         return self._coloured(points, *self._at_anchors(points))
@@ -87,7 +89,8 @@ class LabelledMap:
         """Renders the Gaussians as colour in 0..1, depth and alpha. `colours` replaces their own, by anchor."""
         from panogs_ros.splatting.rasteriser import render  # This brings torch, which a query need not wait for.
 
-        map_from_camera, parts = rigid(translation=-self.origin) @ world_from_camera, []
+        camera, pose = checked_camera(camera), checked_transform(world_from_camera, "world_from_camera")
+        map_from_camera, parts = rigid(translation=-self.origin) @ pose, []
         for submap in self.contents.submaps:
             if submap.reaches(map_from_camera[:3, 3], _DRAWN * self.contents.metadata.voxel):
                 parts.append(submap.placed_gaussians())

@@ -28,6 +28,8 @@ def parse(text: str, names: Iterable[str] = (), rooms: Iterable[str] = ()) -> Qu
 
     Text that is not English, or in which no object is named, becomes one noun as it was typed.
     """
+    if not isinstance(text, str):
+        raise InputError("A question is one text. To look for a picture, use query_image.")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The question has {len(text)} characters. Shorten it to {MAX_CHARACTERS} or fewer.")
     if not text.strip():

@@ -10,6 +10,8 @@ from scipy.special import expit
 
 from panogs_ros.map.results import Instance
 from panogs_ros.panoptic.boxes import corners
+from panogs_ros.scene_graph.drawing import COLOURS, draw
+from panogs_ros.scene_graph.graph import SceneGraph
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.viewer.layers import Layer
 from panogs_ros.viewer.sample import Patch
@@ -71,6 +73,18 @@ class SceneView:
         edges = (corners(np.reshape([one.box for one in instances], (-1, 7))) - origin)[:, _EDGES]
         each = np.broadcast_to(colours.reshape(-1, 1, 1, 3), edges.shape)
         self._lines(name, edges.reshape(-1, 2, 3), each.reshape(-1, 2, 3), width)
+
+    def graph(self, graph: SceneGraph, origin: np.ndarray) -> None:
+        """Draws a scene graph: the outlines and the names of its places, and a line for each relation."""
+        drawing = draw(graph)
+        for kind, ends in drawing.lines.items():
+            self._lines(
+                f"graph {kind}", ends - origin, np.array(COLOURS[kind], np.uint8), 3 if kind == "outline" else 1
+            )
+        labels = enumerate(drawing.labels)
+        self._replace(
+            "names", [self._scene.add_label(f"/name{n}", text, position=at - origin) for n, (text, at) in labels]
+        )
 
     def _lines(self, name: str, ends: np.ndarray, colours: np.ndarray, width: float) -> None:
         add = self._scene.add_line_segments

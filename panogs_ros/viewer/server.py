@@ -14,6 +14,8 @@ import viser
 from panogs_ros.core.groups import unit
 from panogs_ros.map.results import Instance
 from panogs_ros.panoptic_map import PanopticMap
+from panogs_ros.scene_graph.drawing import COLOURS
+from panogs_ros.scene_graph.graph import SceneGraph
 from panogs_ros.viewer.layers import LAYERS, Layer, Matches, distinct, heat
 from panogs_ros.viewer.loopback import LoopbackServer
 from panogs_ros.viewer.pages import panel
@@ -53,6 +55,7 @@ class Viewer:
                 self._frame_start()
             self._has_map = True
             self._answer()
+            self._draw_graph()
             self._resample(self._places[-1 if self._growing else 0])
 
     def follow(self, snapshot: Callable[[], PanopticMap]) -> None:
@@ -77,6 +80,8 @@ class Viewer:
         self._layer: Any = gui.add_dropdown("Show", [*LAYERS, _SPLATS, _MATCHES, _HEAT], initial_value="class")
         self._legend = gui.add_html("")
         self._path = gui.add_checkbox("Trajectory", True)
+        self._graph = gui.add_checkbox("Scene graph", False, hint="Rooms or areas, and how the things in them relate.")
+        self._graph_legend = gui.add_html(panel("key", COLOURS), visible=False)
         self._roof = gui.add_checkbox("Ceiling", False, visible=False)
         self._detail = gui.add_button("Detail here", visible=False, hint="Moves the densest points to where you look.")
         self._form = QueryForm(gui, self._handler(self._ask), self._handler(self._visit))
@@ -84,6 +89,7 @@ class Viewer:
 
         self._layer.on_update(self._handler(lambda _: self._draw()))
         self._path.on_update(self._handler(lambda _: self._draw_path()))
+        self._graph.on_update(self._handler(lambda _: self._draw_graph()))
         self._roof.on_update(self._handler(lambda event: self._resample(event.client.camera.look_at)))
         self._detail.on_click(self._handler(lambda event: self._resample(event.client.camera.look_at)))
         self._server.scene.on_click()(self._handler(self._click))
@@ -143,6 +149,10 @@ class Viewer:
 
     def _draw_path(self) -> None:
         self._scene.path(self._places if self._path.value else self._places[:0])
+
+    def _draw_graph(self) -> None:
+        self._graph_legend.visible = self._graph.value
+        self._scene.graph(self._known.scene_graph() if self._graph.value else SceneGraph(), self._known.origin)
 
     def _movers(self) -> list[Instance]:
         """The instances that moved. They have boxes, and no points in the map."""
