@@ -45,10 +45,8 @@ def checked_transform(value: Any, name: str, may_be_lost: bool = False) -> np.nd
 
 def checked_stamp(value: Any, name: str = "stamp") -> int:
     """A time in integer nanoseconds."""
-    if not isinstance(value, int | np.integer) or not 0 <= int(value) < 2**63:
-        raise InputError(
-            f"`{name}` must be an int of nanoseconds from 0 up, but it is {value!r}. Use round(seconds * 1e9)."
-        )
+    if not isinstance(value, int | np.integer) or abs(int(value)) >= 2**63:
+        raise InputError(f"`{name}` must be an int of nanoseconds, but it is {value!r}. Use round(seconds * 1e9).")
     return int(value)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from panogs_ros.config import Config
 from panogs_ros.core.checks import (
     checked_camera,
     checked_numbers,
@@ -21,13 +22,14 @@ _IMAGE_GAP = 3600 * SECOND  # An image that is further from its frame has a stam
 _SWEEP = 10.0  # seconds; no point is measured further from its frame's stamp
 _MOUNT = 20.0  # metres; a camera that is further from the range sensor has its offset in another unit
 _SAMPLE = 500  # points whose ranges are looked at
-_FAR = {"lidar": 250.0, "depth": 50.0}  # metres; a larger median range can only be in another unit
+_FAR = {"lidar": 250.0, "depth": 50.0}  # metres; a larger median range is in another unit, unless mapping reaches there
 
 
 class FrameCheck:
     """Converts arrays to the types that the mapper works in, and raises InputError for what cannot be meant."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._reach = config.mapping.reach
         self._count, self._first_stamp, self._sensor = 0, 0, ""
 
     def checked(self, frame: Frame) -> Frame:
@@ -59,7 +61,7 @@ class FrameCheck:
 
     def _check_sequence(self, frame: Frame) -> None:
         if not self._count:
-            _check_ranges(frame)
+            _check_ranges(frame, max(_FAR[frame.sensor], 2 * self._reach(frame.sensor)))
             self._first_stamp, self._sensor = frame.stamp, frame.sensor
         if frame.sensor != self._sensor:
             raise InputError(f"A map has one kind of range sensor, but a {frame.sensor} frame follows {self._sensor}.")
@@ -76,13 +78,13 @@ def _floats(values: np.ndarray, name: str, shape: tuple[int, ...], form: str) ->
     return np.array(checked_numbers(values, name, shape, form), np.float32, order="C")
 
 
-def _check_ranges(frame: Frame) -> None:
+def _check_ranges(frame: Frame, limit: float) -> None:
     ranges = np.linalg.norm(frame.points[:: len(frame.points) // _SAMPLE | 1].astype(float), axis=1)
     ranges = ranges[(ranges > 0) & (ranges < 1e9)]  # Some drivers mark a missing return with a huge number.
-    if len(ranges) and (median := np.median(ranges)) > _FAR[frame.sensor]:
+    if len(ranges) and (median := np.median(ranges)) > limit:
         raise InputError(
             f"Half of the points are over {median:,.0f} m away. They must be in metres, and in the sensor's own frame. "
-            "Scale them if they are in millimetres or centimetres."
+            f"Scale millimetres or centimetres. If they are right, raise mapping.{frame.sensor}_range."
         )
 
 
