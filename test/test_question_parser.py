@@ -27,7 +27,7 @@ the mug on the left-hand side of the kettle => mug, left of kettle
 the cup on the table next to the window => cup, on (table, near window)
 the cup on the left table => cup, on (table, on the left)
 the car that is behind the bus and near a tree => car, behind bus, near tree
-the van parked on the right side of the road => van, on the right
+the van parked on the right side of the road => parked van, on the right
 the table with a laptop on it => table, carrying laptop
 the table without a laptop on it => table, not carrying laptop
 a person wearing a red jacket => person, with red jacket
@@ -50,6 +50,15 @@ A sofa. To the right of it is a plant. The sofa is green. => green sofa, left of
 On the desk there is a mug => mug, on desk
 what's under the bed => anything, under bed
 chairs and tables => chair or table
+the window next to the larger of the two desks => window, near (desk, largest)
+the desk with three lamps on it => desk, carrying 3 x lamp
+the two chairs => chair
+the shelf near the sink & the oven => shelf, near sink, near oven
+a table shaped like a square in the northern corner => square table, in a corner
+the wheel of the red car => wheel, near red car
+what can I sit on? => chair or sofa or bench or stool, to sit on
+the person crossing the street => person, near street
+the moving car => moving car
 the orange one => orange anything
 """
 

@@ -21,6 +21,7 @@ from panogs_ros.query.scene import Candidate, Room, Scene
 
 LIKELY = 0.5
 _LEAST_GUESS = 0.1
+_WALKING = 0.3  # metres a second, a slow walk; what is slower stands
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
 
 
@@ -86,7 +87,10 @@ class Answerer:
         ]
 
     def _chances(self, instances: list[Instance], kind: str, value: str) -> np.ndarray:
-        """[N] chances that the instances have a colour, a material or a shape. NaN where that cannot be told."""
+        """[N] chances that the instances have an attribute. NaN where that cannot be told."""
+        if kind == "motion":
+            moving = np.linalg.norm([one.velocity for one in instances], axis=1) > _WALKING
+            return (moving == (value == "moving")).astype(float)
         if kind != "colour":
             return np.full(len(instances), np.nan)
         colours = map(self._known.instance_points.colours, instances)

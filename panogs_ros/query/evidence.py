@@ -51,9 +51,14 @@ def chance_of_rank(values: np.ndarray, tolerance: float, real: np.ndarray, rank:
     """
     before = real * expit((values[:, None] - values) / tolerance)  # [N, N]
     np.fill_diagonal(before, 0)
-    counts = np.zeros((rank, len(values)))  # the probability of each count so far
+    return chance_of_count(before, rank - 1)
+
+
+def chance_of_count(chances: np.ndarray, count: int) -> np.ndarray:
+    """[N] probabilities that exactly `count` events happen, from the [N, M] chances of independent events."""
+    counts = np.zeros((count + 1, len(chances)))  # the probability of each count so far
     counts[0] = 1
-    for chance in before.T:
+    for chance in chances.T:
         counts[1:] = counts[1:] * (1 - chance) + counts[:-1] * chance
         counts[0] *= 1 - chance
     return counts[-1]

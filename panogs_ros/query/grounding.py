@@ -13,7 +13,16 @@ from scipy.special import expit
 
 from panogs_ros.query import places, relations
 from panogs_ros.query.boxes import Boxes, in_plane, project
-from panogs_ros.query.evidence import CHANCE, MISJUDGED, UNMAPPED, Evidence, best_real, chance_of_rank, first_real
+from panogs_ros.query.evidence import (
+    CHANCE,
+    MISJUDGED,
+    UNMAPPED,
+    Evidence,
+    best_real,
+    chance_of_count,
+    chance_of_rank,
+    first_real,
+)
 from panogs_ros.query.lexicon import ROOM_SYNONYMS
 from panogs_ros.query.question import SPEAKER, Attribute, Phrase, Question, Relation
 from panogs_ros.query.relations import TOLERANCE
@@ -155,6 +164,8 @@ class _Grounder:
         fits = relations.holds(kind, boxes, others, sight)
         if kind == "far from":  # this must hold for all of them
             return (1 - real * (1 - fits)).min(1)
+        if count := relation.landmarks[0].count:  # A wrong count still fits in part, since the map misses things.
+            return (1 - UNMAPPED) * chance_of_count(fits * real, count) + UNMAPPED * best_real(fits, real)
         return best_real(fits, real)
 
     def _placed(self, kind: str, boxes: Boxes, contenders: np.ndarray, along_route: bool) -> np.ndarray | None:

@@ -38,7 +38,8 @@ def _end(side: str) -> str:
 RELATIONS = {
     "near": "near|nearby|beside|by|alongside|at|against|around|touching|along|among|outside|surrounding|past,"
     "next|close|adjacent|near|attached|connected to, next, up against, surrounded by, on|to|at the|one side of,"
-    "at|on|near|by the end|foot|head|edge|base of, in line with, next door to, off to? the side of",
+    "at|on|near|by the end|foot|head|edge|base of, in line with, next door to, off to? the side of,"
+    "on|at the same side|wall as|of|with",
     "on": "on|upon|atop|onto, on? top of, on the top of",
     "under": "under|underneath|beneath|below",
     "above": "above|over, higher than",
@@ -101,11 +102,13 @@ ATTRIBUTES = {
     "material": _each("plastic, glass, leather, stone, concrete, brick, marble, ceramic, cardboard, wicker, rubber")
     | {"wooden": "wooden|wood", "metal": "metal|metallic|steel|aluminium|aluminum, stainless steel"}
     | {"fabric": "fabric|upholstered"},
+    "motion": {"moving": "moving", "parked": "parked|stationary"},
     "size": _each("tall, short")
     | {"large": "large|big|huge", "small": "small|little|tiny", "long": "long|wide", "narrow": "narrow|thin"}
     | {"short": "short|low"},
-    "shape": _each("square, oval, flat, curved, triangular")
+    "shape": _each("oval, flat, curved, triangular")
     | {
+        "square": "square, shaped like a square|cube",
         "round": "round|circular|cylindrical, cylinder|circle shaped",
         "rectangular": "rectangular|rectangle|oblong",
         "l-shaped": "l shaped",
@@ -115,6 +118,7 @@ ORDINALS = {
     "1": "first|1st", "2": "second|2nd", "3": "third|3rd", "4": "fourth|4th", "5": "fifth|5th", "6": "sixth|6th",
     "7": "seventh|7th", "8": "eighth|8th", "9": "ninth|9th", "10": "tenth|10th", "-1": "last|final",
 }  # fmt: skip
+COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6} | {str(count): count for count in range(2, 7)}
 GRAMMAR = {
     "article": "the|a|an|some|any|all|every|each|my|your|our|his|her|both|several|many|single|only|its|their|either,"
     "two|three|four|five|six|seven|eight|nine|ten|2|3|4|5|6, all|one|both|any|each of",
@@ -125,7 +129,7 @@ GRAMMAR = {
     "be": "is|are|was|were|be|been|seems|appears, has|have been, looks like, can be found|seen?",
     "there": "there is|are, you will|can|should? see|find",
     "which": "that|which|who|whose",
-    "and": "and|but|also|while|whereas|then, as well as",
+    "and": "and|&|but|also|while|whereas|then, as well as",
     "or": "or",
     "of": "of|for|to|than|from|as",
     "not": "not|no|never|neither|nor|non|except",
@@ -142,10 +146,12 @@ GRAMMAR = {
     "when|if|as you|i|we? walk|come|walking|coming in through|from?",
     "filler": "please|just|directly|immediately|very|really|quite|slightly|almost|somewhat|kind|sort|thanks|currently,"
     "located|placed|positioned|situated|sitting|sits|standing|lying|lies|laying|resting|rests|hanging|hangs|hung,"
-    "mounted|parked|pushed|tucked|leaning|kept|found|seen|shaped|coloured|colored|sized|does|do|being|correct|there,"
+    "mounted|pushed|tucked|leaning|kept|found|seen|shaped|coloured|colored|sized|does|do|being|correct|there,"
     "in colour|color|shape|size, made out? of|from, thank you, kind|sort|type of, when|if|partially|fully|mostly,"
     "much|would|should|will|must|color|colour|closely|exactly|approximately|roughly|about|again|too|so|um|uh,"
-    "pair|couple|set|row|group|bunch|stack|pile|piece of, side by side, goes|appear|seem|sit|stood|put|stuck|visible",
+    "pair|couple|set|row|group|bunch|stack|pile|piece of, side by side, goes|appear|seem|sit|stood|put|stuck|visible,"
+    "shaped|coloured|colored like a|an?, northern|southern|eastern|western,"
+    "northeastern|northwestern|southeastern|southwestern",
 }
 # These are dropped from the start of a sentence, as long as something follows.
 COMMANDS = (
@@ -168,7 +174,8 @@ NAMES = (
     "corner shop|store|flag, shopping|garden|community center|centre, left|right turn sign|arrow|lane, drive way,"
     "keep|turn left|right sign, pick up truck, go kart|cart, flat screen, glass|brick cutter, fork lift, town square,"
     "corner sofa|desk|cabinet|table, set top box, middle|high school, tank top, lost and found, low loader,"
-    "watering|trash|garbage|soda|tin|spray|oil can, drive through, washer and dryer, salt and pepper, ping pong table"
+    "watering|trash|garbage|soda|tin|spray|oil can, drive through, washer and dryer, salt and pepper, ping pong table,"
+    "moving box|walkway, metal detector, concrete mixer, rubber band|duck"
 )
 ROOMS = (
     "kitchen|kitchenette|bathroom|restroom|washroom|bedroom|office|hallway|hall|corridor|lobby|garage|lounge|study,"

@@ -1,6 +1,6 @@
 """Reads one noun phrase, such as "the second large red office chair", from a list of tokens."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from panogs_ros.query import lexicon
@@ -24,6 +24,7 @@ class Mention:
     relations: list[tuple[str, list["Mention"], bool]] = field(default_factory=list)  # kind, landmarks, negated
     ordinal: int | None = None
     purpose: str | None = None
+    count: int | None = None
     pronoun: bool = False
     other: bool = False  # as in "another chair"
     plural: bool = False
@@ -46,7 +47,7 @@ class Mention:
         """The finished phrase. A landmark without a noun ("the other one") takes the nouns of its `kin`."""
         nouns = tuple(self.nouns) or kin
         relations = (
-            Relation(kind, tuple(one.phrase(nouns) for one in landmarks), negated)
+            Relation(kind, tuple(replace(one.phrase(nouns), count=one.count) for one in landmarks), negated)
             for kind, landmarks, negated in self.relations
         )
         attributes = tuple(dict.fromkeys(self.attributes))
@@ -67,6 +68,7 @@ def read_mention(tokens: list[Token], names: dict[Words, str]) -> Mention:
     while role_at(tokens) in _OPENERS:
         token, opened = tokens.pop(0), True
         mention.other |= token.role == "other"
+        mention.count = lexicon.COUNTS.get(token.text, mention.count)
         if token.text in ("it", "they", "them", "itself") or (
             token.role == "pronoun" and role_at(tokens) not in STARTS
         ):

@@ -20,7 +20,7 @@ _ALONE = {
     "in a corner of": "in a corner", "nearest to": "nearest", "farthest from": "farthest",
 }  # fmt: skip
 _SIDES = {"on the left": "left of", "on the right": "right of", "highest": "on"}
-_WHERE_CAN_I = re.compile(r"^\W*where (?:can|could|do|should) (?:i|we) (?!find|get|see)", re.IGNORECASE)
+_WHERE_CAN_I = re.compile(r"^\W*(?:where|what) (?:can|could|do|should) (?:i|we) (?!find|get|see)", re.IGNORECASE)
 
 
 def parse(text: str, names: Iterable[str] = (), rooms: Iterable[str] = ()) -> Question:
@@ -90,6 +90,9 @@ class _Reader:
                 self.tokens.pop(0)  # "the edge of the table" is as good as the table
                 return self._next_mention()
             return Mention(["space"])
+        if mention.relations and not mention.nouns and [token.text for token in self.tokens[:2]] == ["of", "the"]:
+            self.tokens.pop(0)  # "the larger of the desks"
+            mention.absorb(self._next_mention())
         if mention.plural and not self.target.vague:
             self.group = mention.nouns
         return mention
@@ -132,10 +135,13 @@ class _Reader:
                 return
         if word == "from" and self.subject.ordinal:
             self._relation("nearest to")
-        elif (
-            word != "than" and self.subject.nouns and self.tokens[0].text == "the" and role_at(self.tokens, 1) == "word"
-        ):
+        elif word != "than" and self.subject.nouns and self.tokens[0].text == "the" and self._names_a_thing(1):
             self._relation("near")
+
+    def _names_a_thing(self, start: int) -> bool:
+        """Whether the tokens from `start` on are a name, perhaps after words such as "big" and "red"."""
+        roles = (token.role for token in self.tokens[start:] if token.role not in lexicon.ATTRIBUTES)
+        return next(roles, "stop") == "word"
 
     def _mention(self, mention: Mention) -> None:
         """Handles a noun phrase that no relation introduces."""

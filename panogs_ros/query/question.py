@@ -8,7 +8,7 @@ SPEAKER = "me"  # the noun that stands for the person who asks, or the robot
 
 @dataclass(frozen=True)
 class Attribute:
-    """A property of one object. `kind` is colour, material, size or shape."""
+    """A property of one object. `kind` is colour, material, size, shape or motion."""
 
     kind: str
     value: str
@@ -37,9 +37,11 @@ class Phrase:
     relations: tuple[Relation, ...] = ()
     ordinal: int | None = None  # 1 is the first, and -1 the last
     purpose: str | None = None  # such as "sit on"; `nouns` then lists things that serve it
+    count: int | None = None  # of a landmark, as in "the desk with two monitors"
 
     def __str__(self) -> str:
-        words = [f"{'not ' * one.negated}{one.value}" for one in self.attributes]
+        words = [f"{self.count} x"] * bool(self.count)
+        words += [f"{'not ' * one.negated}{one.value}" for one in self.attributes]
         parts = [" ".join([*words, " or ".join(self.nouns) or "anything"]), *map(str, self.relations)]
         if self.purpose:
             parts.insert(1, f"to {self.purpose}")

@@ -32,7 +32,7 @@ def split(text: str) -> Words:
     for old, new in _CONTRACTIONS.items():
         text = re.sub(old, new, text)
     words: list[str] = []
-    for word in re.findall(r"\d+\.\d+|\w+(?:['&-]\w+)*|[.!?,;:()]", text):
+    for word in re.findall(r"\d+\.\d+|\w+(?:['&-]\w+)*|[.!?,;:()&]", text):
         # "Left-hand" and "dark-blue" are grammar, but "check-in" is part of a name.
         words += word.split("-") if set(word.split("-")) <= _grammar_words() else [word]
     return tuple("." if word in ".!?" else ";" if word in ",;:()" else word for word in words)
@@ -129,6 +129,8 @@ def _in_context(tokens: list[Token], index: int) -> Token:
     if token.role == "filler" and index and tokens[index - 1].text in ("to", "for", "can", "could"):
         is_verb = bool(things_for(token.text))  # "something to sit on"
         return Token("word", token.text, token.text) if is_verb else token
+    if token.role == before == "word" and token.text.endswith("ing") and after.text in ("the", "a", "an"):
+        return Token("relation", "near", token.text)  # "the person crossing the street"
     if token.text == "right" and after.role == "relation":  # "right next to"
         return token._replace(role="filler")
     if token.text == "stands" and before in ("word", "pronoun", "which") and after.role in ("relation", "place"):
