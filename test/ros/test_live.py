@@ -232,7 +232,7 @@ def test_poses_that_come_too_late_are_named(robot, messages, drive):
     robot.play(begun := first_scans(messages, 3))
     robot.play(with_poses(first_scans(messages, 6)[len(begun) :], drive, "odom"))
     robot.until(lambda: any("Poses came after" in notice for notice in robot.status.notices))
-    assert poses_in_use(robot) == "KISS-ICP"
+    assert poses_in_use(robot) == "scan registration"
 
 
 def test_each_service_answers_while_mapping_runs(robot, messages, clean, drive, start, tmp_path):
