@@ -9,19 +9,21 @@ from scipy import ndimage
 
 from panogs_ros.core.groups import greatest
 from panogs_ros.scene_graph import tuning
+from panogs_ros.scene_graph.floor_plan import FloorPlan
 
 
-def split_at_doorways(space: np.ndarray, cell: float) -> tuple[np.ndarray, list[tuple[int, int]]]:
-    """Gives a grid of region numbers, which is 0 outside `space`, and the pairs of regions that a doorway connects."""
-    widths = (2 * ndimage.distance_transform_edt(space) - 1).clip(0) * cell  # of the widest circle that fits there
+def split_at_doorways(plan: FloorPlan) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    """Gives a grid of region numbers, which is 0 outside the space, and the pairs that a doorway connects."""
+    cell = plan.cell
+    # The diameter of the widest circle that fits around each cell.
+    widths = plan.space * ((2 * ndimage.distance_transform_edt(plan.space) - 1) * cell + 2 * plan.swelling)
     regions = _watershed(widths)
     while True:
         borders, peaks = _borders(regions, widths), greatest(regions.ravel(), widths.ravel())
         areas = np.bincount(regions.ravel()) * cell**2
         doorways, widest = [], {}
         for a, b, saddle, length in borders:  # the widest comes last
-            sides = regions, a, b
-            if not _is_doorway(widths, sides, saddle, length * cell, peaks[[a, b]], areas[[a, b]], cell):
+            if not _is_doorway(widths, (regions, a, b), saddle, length * cell, peaks[[a, b]], areas[[a, b]], cell):
                 widest[a], widest[b] = b, a
             elif widths[saddle] >= tuning.DOOR_WIDTHS[0]:
                 doorways.append((a, b))
@@ -47,6 +49,8 @@ def _is_doorway(
     """Whether two regions stay apart. Their border is `length` metres long, and is widest at the cell `saddle`."""
     width, (regions, *pair) = widths[saddle], sides
     if width > tuning.DOOR_WIDTHS[1] or length > tuning.OPENINGS or areas.min() < tuning.LEAST_ROOM:
+        return False
+    if peaks.max() < tuning.ROOM_WIDENING * width:
         return False
     if peaks.max() > tuning.HALL_WIDENING * width and areas.min() > tuning.LEAST_CORRIDOR:
         return True

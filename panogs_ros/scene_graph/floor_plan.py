@@ -19,6 +19,7 @@ class FloorPlan:
     corner: np.ndarray  # [2] the outer corner of cell [0, 0], in the map
     cell: float  # metres
     floor: float  # the floor's z
+    swelling: float  # metres by which the walls are drawn too thick on each side
     walls: np.ndarray  # bool
     space: np.ndarray  # bool: no wall, and seen or seen through. Furniture lower than a wall counts as space
     seen_floor: np.ndarray  # bool
@@ -34,7 +35,7 @@ def draw_plan(storey: Storey, voxel: float) -> FloorPlan | None:
     if (floor := storey.floor()) is None:
         return None
     low, high = storey.bounds
-    cell = max(tuning.PLAN_CELL, voxel, float((high - low).max()) / tuning.PLAN_CELLS)
+    cell = max(tuning.PLAN_CELL, voxel / 2, float((high - low).max()) / tuning.PLAN_CELLS)
     corner, (columns, rows) = low - _MARGIN * cell, ((high - low) / cell).astype(int) + 2 * _MARGIN + 1
     bands = np.zeros((round(tuning.HEADROOM / tuning.BAND), rows, columns), bool)
     seen = np.zeros((rows, columns), np.uint8)
@@ -51,11 +52,13 @@ def draw_plan(storey: Storey, voxel: float) -> FloorPlan | None:
     x, y, width, height = cv2.boundingRect(seen)
     x, y = max(x - _MARGIN, 0), max(y - _MARGIN, 0)
     window = np.s_[..., y : y + height + 2 * _MARGIN, x : x + width + 2 * _MARGIN]
-    walls = _walls(bands[window])
-    space = ndimage.binary_closing(seen[window], np.ones((3, 3))) & ~walls
+    reach = int(voxel > cell)  # An anchor stands for its whole voxel. Else the walls would have holes.
+    bands = ndimage.maximum_filter(bands[window], (1, 2 * reach + 1, 2 * reach + 1))
+    walls = _walls(bands) if reach else ndimage.binary_closing(_walls(bands), np.ones((3, 3)))
+    space = ndimage.binary_closing(seen[window] | bands.any(0), np.ones((3, 3))) & ~walls
     space |= _islands(~space & ~walls, 2 * tuning.PILLAR / cell)  # the shadows of furniture
-    space |= (pillars := _islands(~space, tuning.PILLAR / cell))
-    return FloorPlan(corner + np.array([x, y]) * cell, cell, floor, walls & ~pillars, space, bands[window][0])
+    space |= (pillars := _islands(~space, tuning.PILLAR / cell + 2 * reach))
+    return FloorPlan(corner + np.array([x, y]) * cell, cell, floor, reach * cell, walls & ~pillars, space, bands[0])
 
 
 def _walls(bands: np.ndarray) -> np.ndarray:
@@ -65,7 +68,7 @@ def _walls(bands: np.ndarray) -> np.ndarray:
     high = min(round(tuning.WALL_HEIGHT / tuning.BAND), 1 + int(np.searchsorted(filled, 0.9 * filled[-1])))
     # The points of one wall scatter over neighbouring cells.
     around = ndimage.maximum_filter(bands[1:], (1, 3, 3)).sum(0)
-    return ndimage.binary_closing(bands[high:].any(0) & (around >= tuning.WALL_BANDS), np.ones((3, 3)))
+    return bands[high:].any(0) & (around >= tuning.WALL_BANDS)
 
 
 def _islands(mask: np.ndarray, width: float) -> np.ndarray:

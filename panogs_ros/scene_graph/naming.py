@@ -36,13 +36,17 @@ def as_boxes(instances: Sequence[Instance]) -> Boxes:
 
 
 def name_rooms(
-    rooms: Sequence[Room], features: np.ndarray, instances: Sequence[Instance], encoder: ImageTextEncoder
+    rooms: Sequence[Room],
+    features: Sequence[np.ndarray | None],
+    instances: Sequence[Instance],
+    encoder: ImageTextEncoder,
 ) -> list[tuple[str, float]]:
-    """The name of each room and its score. `features` are the rooms' [R, D] mean language features.
+    """The name of each room and its score. `features` are the rooms' [D] mean language features, if known.
 
     A room whose best name is not likely gets an empty one.
     """
-    logits = encoder.thresholds.sharpness * features @ encoder.embed_texts(list(KINDS), brief=True).T
+    texts = encoder.thresholds.sharpness * encoder.embed_texts(list(KINDS), brief=True)
+    logits = np.array([np.zeros(len(KINDS)) if feature is None else texts @ feature for feature in features])
     telling = [one for one in instances if any(one.label.lower() in typical for typical in KINDS.values())]
     boxes = as_boxes(telling)
     for room, row in zip(rooms, logits, strict=True):

@@ -35,13 +35,13 @@ def find_rooms(known: LabelledMap) -> tuple[Place, ...]:
             features.extend(_mean_features(storey, plan, grid))
     if not rooms:
         return ()
-    names = name_rooms(rooms, np.array(features), known.instances(), known.encoder)
+    names = name_rooms(rooms, features, known.instances(), known.encoder)
     return tuple(replace(room, name=name, score=score) for room, (name, score) in zip(rooms, names, strict=True))
 
 
 def _room_grid(plan: FloorPlan, storey: Storey) -> tuple[np.ndarray, list[list[int]]]:
     """A grid of room numbers from 1, which reaches into the walls, and the pairs of rooms that are connected."""
-    regions, doorways = split_at_doorways(plan.space, plan.cell)
+    regions, doorways = split_at_doorways(plan)
     count = regions.max() + 1
     areas, floors = (np.bincount(regions[m], minlength=count) * plan.cell**2 for m in (plan.space, plan.seen_floor))
     outdoors = storey.outdoors[np.abs(storey.outdoors[:, 2] - storey.sensor_height) < tuning.STOREY_GAP / 2]
@@ -52,7 +52,7 @@ def _room_grid(plan: FloorPlan, storey: Storey) -> tuple[np.ndarray, list[list[i
     numbers = np.zeros(count, np.int32)
     numbers[kept[np.argsort(-areas[kept], kind="stable")]] = np.arange(1, len(kept) + 1)
     distances, nearest = ndimage.distance_transform_edt(regions == 0, return_indices=True)
-    reached = plan.space | (plan.walls & (distances * plan.cell <= tuning.WALL_DEPTH))
+    reached = plan.space | (plan.walls & (distances * plan.cell <= tuning.WALL_DEPTH + plan.swelling))
     pairs = numbers[np.array(doorways, int).reshape(-1, 2)]
     return numbers[regions[tuple(nearest)]] * reached, pairs[pairs.all(1)].tolist()
 
@@ -67,18 +67,20 @@ def _outline(grid: np.ndarray, number: int, window: tuple[slice, slice], cell: f
     ).any():
         mask = opened
     corners = cv2.boxPoints(cv2.minAreaRect(outline_of(mask, 0).astype(np.float32))).astype(float)
-    covered = part[cv2.fillConvexPoly(np.zeros_like(mask), corners.astype(np.int32), 1) > 0]
+    rectangle = cv2.fillConvexPoly(np.zeros_like(mask), corners.astype(np.int32), 1)
+    covered = part[ndimage.binary_erosion(rectangle, iterations=side // 2)]
     taken = np.count_nonzero((covered > 0) & (covered != number)) * cell**2
     if mask.sum() < tuning.RECTANGULAR * cv2.contourArea(corners.astype(np.float32)) or taken > tuning.LEAST_ROOM / 2:
         corners = outline_of(mask, tuning.RAGGED / cell)
     return corners + np.array([window[1].start, window[0].start]) - 1
 
 
-def _mean_features(storey: Storey, plan: FloorPlan, grid: np.ndarray) -> np.ndarray:
-    """[R, D] the mean language feature of what the cameras saw in each room. It is zero where they saw nothing."""
+def _mean_features(storey: Storey, plan: FloorPlan, grid: np.ndarray) -> list[np.ndarray | None]:
+    """For each room, the [D] mean language feature of what the cameras saw in it. None if they saw no room."""
     sums = []
     for submap, rows, points, _ in storey.anchors():
         rows, regions = rows[::_LANGUAGE_STEP], submap.regions
         rooms = grouping(plan.look_up(grid, points[::_LANGUAGE_STEP]), np.sqrt(submap.evidence[rows]), grid.max() + 1)
-        sums.append(rooms @ unit(regions.codes)[submap.segments[rows]] @ regions.basis)
-    return unit(np.sum(sums, axis=0)[1:])
+        if regions.evidence.any():
+            sums.append(rooms @ unit(regions.codes)[submap.segments[rows]] @ regions.basis)
+    return list(unit(np.sum(sums, axis=0)[1:])) if sums else [None] * grid.max()

@@ -13,7 +13,7 @@ BUILDING_GAP = 10.0  # metres between indoor places that belong to different bui
 SIGHT = 12.0  # metres beyond the path to which a floor plan reaches
 
 # The floor plan.
-PLAN_CELL = 0.08  # metres, or one voxel if that is more; a door is then about ten cells wide
+PLAN_CELL = 0.08  # metres, or half a voxel if that is more; a door is then about ten cells wide
 PLAN_CELLS = 1500  # along a side, at most. A larger building gets coarser cells, which bounds the memory
 BAND = 0.25  # metres; the heights up to HEADROOM are cut into eight such bands
 HEADROOM = 2.0  # metres; higher points are left out, so that the wall above a door does not close it
@@ -26,6 +26,7 @@ SIGHT_LINES = 10_000  # for each submap; they fill in the floor between the ring
 DOOR_WIDTHS = 0.45, 1.7  # metres; a narrower gap is a hole in the map, and a wider one divides no rooms
 OPENINGS = 2.6  # metres of border that two rooms share at most: two doors, or a double one at a slant
 WIDENING = 1.2  # times a doorway's width that the space has just before it and just behind it
+ROOM_WIDENING = 1.6  # times a doorway's width that one of its rooms has; where corridors cross, it is 1.4
 HALL_WIDENING = 2.0  # times a corridor's width that a room has into which the corridor leads without a door
 LEAST_ROOM = 1.5  # square metres: a small toilet
 LEAST_CORRIDOR = 4.0  # square metres; a smaller dead end is a recess of its room
