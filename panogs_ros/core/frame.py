@@ -136,6 +136,4 @@ class Scan:
         move = world_from_odometry @ invert(self.world_from_odometry)
         cameras = tuple(move @ pose for pose in self.world_from_cameras)
         pose = move @ self.world_from_sensor
-        return replace(
-            self, world_from_sensor=pose, world_from_cameras=cameras, world_from_odometry=world_from_odometry
-        )
+        return Scan(self.frame, pose, self.points, cameras, world_from_odometry, self.jumped)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from panogs_ros.motion.samples import TALLEST, few
-from panogs_ros.motion.sweep import Sweep, Window
+from panogs_ros.motion.sweep import DYNAMIC_SHARE, Sweep, Window
 
 _MAX_SPEED = 45.0  # metres a second
 VEHICLE_SPEED = 3.0
@@ -30,7 +30,7 @@ def suspects(sweep: Sweep, faint: bool) -> Iterator[np.ndarray]:
     dynamic_points, clusters = sweep.dynamic_points & (sweep.owners == 0), sweep.clusters
     votes = np.bincount(clusters[dynamic_points], minlength=len(sweep.dynamic_clusters))
     taken = np.bincount(clusters[sweep.owners != 0], minlength=len(votes))
-    whole = sweep.dynamic_clusters & (votes >= _MIN_SAMPLES - 1) & (votes >= 0.25 * (sweep.cluster_sizes - taken))
+    whole = sweep.dynamic_clusters & (votes >= _MIN_SAMPLES - 1) & (votes >= DYNAMIC_SHARE * (sweep.cluster_sizes - taken))
     parts = sweep.groups(dynamic_points & ~whole[clusters])
     part_sizes = np.bincount(parts[parts >= 0])
     least = 0 if faint else _MIN_WITNESSES

@@ -12,8 +12,9 @@ from panogs_ros.motion.sweep import Sweep, Window
 from panogs_ros.motion.tracks import axes
 
 _MAX_HOLE = 2.0  # metres between the pieces of a vehicle, whose glass and paint return little
-_MIN_SAMPLES = 3
-_MOST = 0.7  # of a cluster
+_MIN_SAMPLES = 3  # for a sighting. Fewer would follow a mover farther, but also follow stray returns.
+_CLAIM_RADIUS = 1.5  # voxels from where a mover is expected. More would keep up with jerks, but take in neighbours.
+_MOST = 0.7  # of a cluster; a track that claims so much of it takes the rest too
 
 
 @dataclass(eq=False)
@@ -52,21 +53,37 @@ class Track:
             return self.spans(self.points, other.points)
         return bool(self.gaps(self.points, other.points)[:2].max() < 0)
 
+    def absorb(self, piece: "Track") -> None:
+        self.points = np.vstack([self.points, piece.points])
+
+    def update(self, members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -> bool:
+        points, elapsed = sweep.points(members), abs(sweep.seconds_after(self.stamp))
+        witnessed = np.count_nonzero(sweep.dynamic_points[members]) >= 0.1 * len(members)
+        if not witnessed and self.speed * elapsed > 1 and len(points) < len(self.points) / 2:
+            return False  # something else, where the mover was expected
+        measured, _ = measure_velocity(few(points), self.velocity, sweep, window.around(sweep, 0.3, -0.3))
+        self.velocity = (self.velocity + 3 * measured) / 4
+        self.points, self.stamp = points, sweep.stamp
+        if self.speed >= min_speed:
+            self.yaw = float(np.arctan2(self.velocity[1], self.velocity[0]))
+            if witnessed:
+                self.moved, self.journey = sweep.stamp, self.journey + self.velocity * elapsed
+        return True
+
 
 def follow(tracks: Sequence[Track], sweep: Sweep, window: Window, min_speed: float) -> list[Track]:
     """Marks each track's samples in `sweep.owners`, and brings up to date and returns those that were found."""
     claims, distances = np.zeros_like(sweep.owners), np.where(sweep.owners == 0, np.inf, 0)
     for track in tracks:
         expected = track.expected(sweep)
-        claim(
-            sweep.samples, expected + sweep.align(few(expected))[0] - sweep.origin, 1.5, track.number, claims, distances
-        )
+        aligned = expected + sweep.align(few(expected))[0] - sweep.origin
+        claim(sweep.samples, aligned, _CLAIM_RADIUS, track.number, claims, distances)
     found, claimed = [], np.flatnonzero(claims)
     for track in tracks:
         near = claimed[(claims[claimed] == track.number) & (sweep.owners[claimed] == 0)]
         members = _members(track, near, claims, sweep, window)
-        if len(members) >= _MIN_SAMPLES and _update(track, members, sweep, window, min_speed):
-            sweep.owners[members] = track.number
+        if len(members) >= _MIN_SAMPLES and track.update(members, sweep, window, min_speed):
+            sweep.assign(members, track.number)
             found.append(track)
     return found
 
@@ -100,10 +117,7 @@ def _members(track: Track, near: np.ndarray, claims: np.ndarray, sweep: Sweep, w
         piece, alone = _piece(track, near[clusters == cluster], claims, sweep, window)
         # What is out of reach is someone else, who has walked along so far.
         if len(piece) and (not len(members) or track.spans(sweep.points(members), sweep.points(piece))):
-            members, attached = (
-                np.concatenate([members, piece]),
-                np.concatenate([attached, np.full(len(piece), not alone)]),
-            )
+            members, attached = np.append(members, piece), np.append(attached, np.full(len(piece), not alone))
     if len(members) and track.speed > VEHICLE_SPEED:
         loose = _loose_pieces(track, members, sweep)
         loose = loose[(claims[loose] == 0) & (sweep.owners[loose] == 0)]
@@ -145,18 +159,3 @@ def _settled(members: np.ndarray, track: Track, sweep: Sweep, window: Window) ->
         there = found[found >= 0]
         settled[found >= 0] = (other.owners[there] == 0) & ~other.dynamic_points[there]
     return settled & ~sweep.dynamic_points[members]
-
-
-def _update(track: Track, members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -> bool:
-    points, elapsed = sweep.points(members), abs(sweep.seconds_after(track.stamp))
-    witnessed = np.count_nonzero(sweep.dynamic_points[members]) >= 0.1 * len(members)
-    if not witnessed and track.speed * elapsed > 1 and len(points) < len(track.points) / 2:
-        return False  # something else, where the mover was expected
-    measured, _ = measure_velocity(few(points), track.velocity, sweep, window.around(sweep, 0.3, -0.3))
-    track.velocity = (track.velocity + 3 * measured) / 4
-    track.points, track.stamp = points, sweep.stamp
-    if track.speed >= min_speed:
-        track.yaw = float(np.arctan2(track.velocity[1], track.velocity[0]))
-        if witnessed:
-            track.moved, track.journey = sweep.stamp, track.journey + track.velocity * elapsed
-    return True

@@ -26,16 +26,13 @@ def mover_mask(segmented: SegmentedScan, image: int) -> np.ndarray:
     pixels, inside = camera.project(transform(picture.camera_from_sensor, frame.points[marked]))
     if len(body := pixels[inside & (segmented.tracks[marked] == BODY)]):
         mask[tuple(np.floor(body[:, ::-1] + 0.5).astype(int).T)] = 1
-        mask = cv2.dilate(
-            mask, np.ones((2 * round(camera.fx * (_BODY_PAD + segmented.free.beam_gap)) + 1,) * 2, np.uint8)
-        )
+        width = 2 * round(camera.fx * (_BODY_PAD + segmented.free.beam_gap)) + 1
+        mask = cv2.dilate(mask, np.ones((width, width), np.uint8))
     camera_from_sensor = invert(scan.world_from_cameras[image]) @ scan.world_from_sensor
     lag = (picture.stamp - frame.stamp) / 1e9
     for number, velocity in zip(segmented.sightings.numbers, segmented.sightings.velocities, strict=True):
         members = marked[segmented.tracks[marked] == number]
-        times = (
-            np.array([-_HALF_SWEEP, _HALF_SWEEP]) if frame.point_times is None else frame.point_times[members][:, None]
-        )
+        times = np.array([-_HALF_SWEEP, _HALF_SWEEP]) if frame.point_times is None else frame.point_times[members, None]
         steps = (lag - times)[..., None] * (velocity @ scan.world_from_sensor[:3, :3])
         points = (scan.points[members, None] + steps).reshape(-1, 3)
         _fill_hull(mask, camera, transform(camera_from_sensor, _between_beams(points, segmented.free)))

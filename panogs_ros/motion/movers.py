@@ -50,10 +50,9 @@ class MoverTracker:
         newest = Sweep(scan, self._mapped_range)
         self._body.learn(scan, newest.free)
         self._waiting.append((scan, newest))
-        segmented, delay = [], 0.95 * self._settings.delay  # stamps jitter
-        while newest.seconds_after(self._waiting[0][1].stamp) >= delay or len(self._waiting) > _MAX_SWEEPS:
-            segmented.append(self._sift())
-        return [one for one in segmented if one.scan.frame.stamp > self._rehearsed]
+        delay = 0.95 * self._settings.delay  # Stamps jitter.
+        due = sum(newest.seconds_after(sweep.stamp) >= delay for _, sweep in self._waiting)
+        return self._release(max(due, len(self._waiting) - _MAX_SWEEPS))
 
     def rehearse(self, scan: Scan) -> None:
         """Takes a scan that `start` covers, so that its tracks go on in the later ones. It is never given back."""
@@ -67,12 +66,15 @@ class MoverTracker:
 
     def flush(self) -> list[SegmentedScan]:
         """Gives back all that wait. More may be pushed afterwards."""
-        segmented = [self._sift() for _ in range(len(self._waiting))]
-        return [one for one in segmented if one.scan.frame.stamp > self._rehearsed]
+        return self._release(len(self._waiting))
 
     def tracks(self) -> Tracks:
         """Every sighting so far. It is not copied, and later scans leave it as it is."""
         return self._log.view()
+
+    def _release(self, count: int) -> list[SegmentedScan]:
+        segmented = [self._sift() for _ in range(count)]
+        return [one for one in segmented if one.scan.frame.stamp > self._rehearsed]
 
     def _sift(self) -> SegmentedScan:
         scan, sweep = self._waiting.popleft()
@@ -85,7 +87,7 @@ class MoverTracker:
 
         body, steady = self._body.find(scan)
         body, steady = (self._not_alongside(points, sweep) for points in (body, steady))
-        sweep.owners[sweep.samples_of(body)] = BODY
+        sweep.assign(sweep.samples_of(body), BODY)
         self._tracks = [track for track in self._tracks if self._lasts(track, sweep)]
         seen = follow(self._tracks, sweep, window, self._settings.min_speed)
         seen = self._join_pieces(seen, sweep)
@@ -129,8 +131,8 @@ class MoverTracker:
         kept: list[Track] = []
         for track in seen:
             if whole := next((older for older in kept if older.includes(track)), None):
-                sweep.owners[sweep.owners == track.number] = whole.number
-                whole.points = np.vstack([whole.points, track.points])
+                sweep.assign(sweep.owners == track.number, whole.number)
+                whole.absorb(track)
                 self._tracks.remove(track)
             else:
                 kept.append(track)
@@ -141,19 +143,20 @@ class MoverTracker:
         held = np.bincount(steady, minlength=len(sweep.owners)) > 0
         for members in suspects(sweep, faint=next(self._turns)):
             if held[members].mean() > 0.7:
-                sweep.owners[members] = BODY
+                sweep.assign(members, BODY)
                 continue
             velocity = prove(members, sweep, window, self._settings.min_speed)
             if velocity is None:
                 continue
             if self._is_speck(sweep.samples.points[members], sweep.voxel):
-                sweep.owners[members] = BODY
+                sweep.assign(members, BODY)
                 continue
             members = without_bystanders(members, velocity, sweep, window, np.zeros(len(members), bool))
             yaw = float(np.arctan2(velocity[1], velocity[0]))
             track = Track(self._last_number + 1, sweep.points(members), sweep.stamp, velocity, yaw, sweep.stamp)
             if whole := next((known for known in seen if known.includes(track)), None):
-                sweep.owners[members], whole.points = whole.number, np.vstack([whole.points, track.points])
+                sweep.assign(members, whole.number)
+                whole.absorb(track)
                 continue
             if lost := self._lost_as(track, sweep):
                 track = replace(track, number=lost.number, journey=lost.journey)
@@ -162,7 +165,7 @@ class MoverTracker:
                 track = replace(track, number=self._number_before(track) or track.number)
                 self._tracks.append(track)
                 self._last_number = max(self._last_number, track.number)
-            sweep.owners[members] = track.number
+            sweep.assign(members, track.number)
             self._look_back(replace(track), window, lost.stamp if lost else None)
             seen.append(track)
 
@@ -197,7 +200,7 @@ class MoverTracker:
                 break
             if follow([track], sweep, window, self._settings.min_speed):
                 if track.speed > 2 * self._settings.min_speed and sweep.seconds_after(track.moved) < -0.3:
-                    sweep.owners[sweep.owners == track.number] = 0  # it has slid onto something else
+                    sweep.assign(sweep.owners == track.number, 0)  # it has slid onto something else
                     break
                 trail.append((replace(track), sweep))
         for then, sweep in reversed(trail):

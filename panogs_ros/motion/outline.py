@@ -59,8 +59,6 @@ def _bounds(points: np.ndarray, chosen: np.ndarray) -> tuple[tuple, tuple]:
     for i in range(len(points)):
         if chosen[i]:
             x, y, z = row_of(points, i)
-            low, high = (
-                (min(low[0], x), min(low[1], y), min(low[2], z)),
-                (max(high[0], x), max(high[1], y), max(high[2], z)),
-            )
+            low = min(low[0], x), min(low[1], y), min(low[2], z)
+            high = max(high[0], x), max(high[1], y), max(high[2], z)
     return low, high

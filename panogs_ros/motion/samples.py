@@ -152,15 +152,6 @@ def connect(samples: Samples, among: np.ndarray, voxels: float) -> np.ndarray:
 
 
 @serial
-def centres(points: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    means = np.zeros((len(sizes), 3))
-    for i, group in enumerate(groups):
-        for k in range(3):
-            means[group, k] += points[i, k] / sizes[group]
-    return means
-
-
-@serial
 def few(points: np.ndarray) -> np.ndarray:
     """Enough of a thing's points to align it by. Of a long one mostly the ends, as its side fits anywhere along."""
     if len(points) <= _FEW:

@@ -139,9 +139,8 @@ def _sort_specks(
                 speckled, scattered = speckled + 1, scattered + (along > _NOISE + _SLANT * own)
                 company += np.hypot(along, across) < _NOISE + reach * own
         if scattered >= _SCATTERED and 3 * speckled >= count:
-            for n in range(
-                _gather(i, max(reach, _FRINGE / own), cells, ranges, heads, following, steps, angles, around)
-            ):
+            fringe = max(reach, _FRINGE / own)
+            for n in range(_gather(i, fringe, cells, ranges, heads, following, steps, angles, around)):
                 final[around[n, 0]] = HAZE
         elif final[i] == LONE and company >= _COMPANY:
             final[i] = THIN

@@ -9,13 +9,14 @@ from panogs_ros.core.frame import Scan
 from panogs_ros.core.geometry import rigid, squared_lengths
 from panogs_ros.core.vectors import moved
 from panogs_ros.motion.free_space import FreeSpace
-from panogs_ros.motion.samples import align, centres, connect, nearest, share, take_samples
+from panogs_ros.motion.samples import align, connect, nearest, share, take_samples
 from panogs_ros.voxels.ground import heights_above_ground
 
 _SIZES = {"lidar": (0.2, 80.0), "depth": (0.08, 8.0)}  # the voxel and the least reach, in metres
 _GROUND_CELL = 5  # voxels; the ground only has to keep things from joining up through their feet
 _GROUND_SPAN = 6  # cells; this bounds the harm of a false pit, or of a steeper hill
 _GROUND_SLOPE = 0.2  # rise over run; less than a map's, or far cars between one scan's sparse rings pass for ground
+DYNAMIC_SHARE = 0.25  # of a cluster. A car that moves by less than its length leaves only a part in empty space.
 _LINK = 1.8  # voxels between neighbours in a cluster
 
 
@@ -66,18 +67,19 @@ class Sweep:
 
     @cached_property
     def cluster_centres(self) -> np.ndarray:  # [C, 3]
-        return centres(self.samples.points, self.clusters, self.cluster_sizes) + self.origin
+        return np.column_stack([np.bincount(self.clusters, axis) / self.cluster_sizes for axis in self._points.T])
 
     @cached_property
     def dynamic_clusters(self) -> np.ndarray:
         """[C] whether so much of a cluster is fleeting that it may move as a whole. Valid after `compare`."""
-        return (
-            np.bincount(self.clusters[self.dynamic_points], minlength=len(self.cluster_sizes))
-            >= 0.25 * self.cluster_sizes
-        )
+        dynamic = np.bincount(self.clusters[self.dynamic_points], minlength=len(self.cluster_sizes))
+        return dynamic >= DYNAMIC_SHARE * self.cluster_sizes
 
-    def groups(self, among: np.ndarray, slack: float = 1.0) -> np.ndarray:
-        return connect(self.samples, among, _LINK * slack)
+    def groups(self, among: np.ndarray) -> np.ndarray:
+        return connect(self.samples, among, _LINK)
+
+    def assign(self, samples: np.ndarray, owner: int) -> None:
+        self.owners[samples] = owner
 
     def samples_of(self, points: np.ndarray) -> np.ndarray:
         """The samples of the scan's points with these numbers."""

@@ -28,9 +28,7 @@ class Tracks:
     velocities: np.ndarray = field(default_factory=_column(np.float32, 3))  # [R, 3] metres a second, in the world
     counts: np.ndarray = field(default_factory=_column(np.int32))  # [R] points
     moving: np.ndarray = field(default_factory=_column(bool))  # [R] False while it waits
-    stood: np.ndarray = field(
-        default_factory=_column(bool)
-    )  # [R] the first row of one that had been standing there before
+    stood: np.ndarray = field(default_factory=_column(bool))  # [R] whether it stood there before this, its first row
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -68,9 +68,8 @@ class JumpFilter:
         if not self._is_routine(correction, travel) and self.has_just_jumped:
             self._goal_from_world = self._goal_from_world @ last.given @ step @ np.linalg.inv(now.given)
         pose, goal = self._pose @ step, self._goal_from_world @ now.given
-        self._pose = (
-            goal if _apart(pose, goal, lever) <= _UNSEEN else interpolate(pose, goal, min(travel / _CATCH_UP, 1))
-        )
+        arrived = _apart(pose, goal, lever) <= _UNSEEN
+        self._pose = goal if arrived else interpolate(pose, goal, min(travel / _CATCH_UP, 1))
         self._compare(lever)
         return self._pose
 

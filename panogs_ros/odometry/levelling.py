@@ -9,7 +9,7 @@ import numpy as np
 from panogs_ros.core.frame import SECOND, Frame, Scan, Up
 from panogs_ros.core.geometry import angle_between, rigid
 from panogs_ros.core.run_stats import RunStats
-from panogs_ros.odometry.registration import usable
+from panogs_ros.odometry.registration import sample_returns
 from panogs_ros.odometry.vertical import Sample, Z, find_first_up, find_up, is_confirmed, near
 
 # How far up may seem to be from z in a frame that is level. A depth camera sees only a little of the scene.
@@ -52,7 +52,7 @@ def level(frame: Frame, returns: np.ndarray, setting: str, stats: RunStats) -> n
 
 def is_level(frame: Frame) -> bool | None:
     """Whether the z axis of a frame's given pose is up, as far as this frame shows. None if it has too few points."""
-    return _up_with_poses(frame, returns, frame.up) is None if len(returns := _returns(frame)) >= _ENOUGH else None
+    return None if (returns := _returns(frame)) is None else _up_with_poses(frame, returns, frame.up) is None
 
 
 def into_map(frame: Frame, world_from_poses: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def into_map(frame: Frame, world_from_poses: np.ndarray) -> np.ndarray:
 def level_sensor(frame: Frame) -> np.ndarray:
     """Gives the [4, 4] rotation that makes a frame's sensor upright, whatever its pose."""
     returns = _returns(frame)
-    return level_from_sensor(_up_without_poses(frame, returns, frame.up).direction if len(returns) >= _ENOUGH else Z)
+    return level_from_sensor(Z if returns is None else _up_without_poses(frame, returns, frame.up).direction)
 
 
 def level_from_sensor(up: np.ndarray) -> np.ndarray:
@@ -79,15 +79,11 @@ def level_from_sensor(up: np.ndarray) -> np.ndarray:
 
 def turned(frame: Frame, new_from_sensor: np.ndarray) -> Frame:
     """The points and pictures of a frame, as a sensor in the same place with other axes would give them."""
-    images = tuple(
-        replace(
-            image,
-            camera_from_sensor=image.camera_from_sensor @ new_from_sensor.T,
-            decode=partial(getattr, image, "pixels"),
-        )
-        for image in frame.images
-    )
-    return replace(frame, points=frame.points @ new_from_sensor[:3, :3].T.astype(np.float32), images=images)
+    images = []
+    for image in frame.images:
+        mount = image.camera_from_sensor @ new_from_sensor.T
+        images.append(replace(image, camera_from_sensor=mount, decode=partial(getattr, image, "pixels")))
+    return replace(frame, points=frame.points @ new_from_sensor[:3, :3].T.astype(np.float32), images=tuple(images))
 
 
 def survey(frames: Sequence[Frame]) -> np.ndarray | None:
@@ -136,13 +132,13 @@ class LevelCheck:
                 )
 
 
-def _returns(frame: Frame) -> np.ndarray:
-    points = frame.points[:: len(frame.points) // 40_000 | 1]
-    return points[usable(points)]
+def _returns(frame: Frame) -> np.ndarray | None:
+    """Returns [N, 3] of a frame's returns, or None if they are too few to show the shape of a scene."""
+    return returns if len(returns := sample_returns(frame)[0]) >= _ENOUGH else None
 
 
 def _sample(frame: Frame, world_from_sensor: np.ndarray) -> Sample | None:
-    return Sample.of(frame, returns, world_from_sensor) if len(returns := _returns(frame)) >= _ENOUGH else None
+    return None if (returns := _returns(frame)) is None else Sample.of(frame, returns, world_from_sensor)
 
 
 def _up_without_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up:
@@ -167,11 +163,8 @@ def _up_with_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up | N
     sample, guesses = Sample.of(frame, returns, np.eye(4)), [*axes, *-axes, *([told.direction] if told else [])]
     # A base that is held in the hand may lean far, so then the poses' z is as good a guide.
     rival = Up(z, "base") if told and told.source == "base" and lean < _HELD else None
-    ground = find_up(
-        [sample],
-        guesses,
-        lambda up: max(_told_score(each, up) for each in (told, rival or told)) + _axis_score(up, axes),
-    )
+    hints = told, rival or told
+    ground = find_up([sample], guesses, lambda up: max(_told_score(each, up) for each in hints) + _axis_score(up, axes))
     if angle_between(ground, z) < tolerance:  # This holds for wheel odometry that starts on a slope, too.
         return None
     found = _weigh(sample, ground, told)
@@ -187,10 +180,8 @@ def _weigh(sample: Sample, ground: np.ndarray, told: Up | None) -> Up:
     """Gravity wins over the ground. So does the base, unless its transform was plainly never measured."""
     if told and told.source in ("gravity", "base"):
         apart = angle_between(ground, told.direction)
-        wrong = apart > np.pi - _SLOPE or (
-            apart > _LEVEL[sample.sensor] and is_confirmed(sample, ground, told.direction)
-        )
-        if told.source == "gravity" or not wrong:
+        refuted = apart > _LEVEL[sample.sensor] and is_confirmed(sample, ground, told.direction)
+        if told.source == "gravity" or not (refuted or apart > np.pi - _SLOPE):
             return told
     return Up(ground, "survey")
 

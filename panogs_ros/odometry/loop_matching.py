@@ -10,7 +10,7 @@ import numpy as np
 import small_gicp
 
 from panogs_ros.core.geometry import invert, separation, transform
-from panogs_ros.odometry.bev import APART, BevGrid, guesses
+from panogs_ros.odometry.bev import APART, BevGrid, loop_guesses
 from panogs_ros.odometry.registration import thin
 
 CELLS = 80  # half the width of a top view
@@ -40,12 +40,10 @@ def match(new: np.ndarray, old: np.ndarray, cell: float, window: float) -> Match
     source, _ = small_gicp.preprocess_points(now.points, 2 * cell)
     target, tree = small_gicp.preprocess_points(before.points, cell)
     tried = []
-    for pose in islice(guesses(now, before), _TRIES):
+    for pose in islice(loop_guesses(now, before), _TRIES):
         for cells in (3, 1):
-            fit = small_gicp.align(
-                target, source, tree, pose, max_correspondence_distance=cells * cell, max_iterations=8
-            )
-            pose = fit.T_target_source
+            limits = {"max_correspondence_distance": cells * cell, "max_iterations": 8}
+            pose = small_gicp.align(target, source, tree, pose, **limits).T_target_source
         tried.append(_judge(now, before, pose))
     best = max((one for one in tried if one.support >= _ENOUGH), key=lambda one: one.agreement, default=None)
     if not best or best.agreement < _AGREEMENT:

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from panogs_ros.core.geometry import rigid, squared_lengths, transform
+from panogs_ros.odometry.bev import match_scan
 from panogs_ros.odometry.point_to_plane import MIN_SUPPORT, move, solve
-from panogs_ros.odometry.registration import match_top_views, orthonormal, thin
+from panogs_ros.odometry.registration import orthonormal, thin
 from panogs_ros.odometry.voxel_map import VoxelMap, one_per_voxel
 
 _ICP_POINTS = 1500  # more fit KITTI no better
@@ -103,7 +104,7 @@ class PlaneMap:
 
     def search(self, points: np.ndarray, guess: np.ndarray, traffic: bool = False) -> Alignment:
         """Like `align`, from 5 voxels and 15 degrees off."""
-        pose = match_top_views(thin(points, self.voxel / 4), self._voxels.points(), guess, self.voxel)
+        pose = match_scan(thin(points, self.voxel / 4), self._voxels.points(), guess, self.voxel)
         return self.align(points, pose, self.voxel / 2, traffic=traffic)
 
 

@@ -23,9 +23,7 @@ class Step:
     shift: np.ndarray  # [3] metres
     turn: np.ndarray  # [3] a rotation vector, about the sensor
     size: float  # about how many metres the points move
-    hessian: (
-        np.ndarray
-    )  # [6, 6] of the weighted squared errors, over shift and turn; 0 in directions that are not fixed
+    hessian: np.ndarray  # [6, 6] of the weighted squared errors, over shift and turn; 0 in a free direction
     support: int  # the fewest points that face any of the six principal directions of motion
 
 
@@ -43,9 +41,8 @@ def solve(
     Only `flat` points count as support. Each point moves by its [N] gain times the step, and weighs by its [N] `trust`.
     Errors well over `sigma` metres count for little.
     """
-    jacobian, errors, weights, lever = _linearise(
-        arms, planes.points - position, planes.normals, planes.flatness, sigma
-    )
+    targets = planes.points - position
+    jacobian, errors, weights, lever = _linearise(arms, targets, planes.normals, planes.flatness, sigma)
     weights *= trust
     strengths, directions = np.linalg.eigh((jacobian.T * weights) @ jacobian)
     jacobian = jacobian @ directions

@@ -162,9 +162,8 @@ class PoseGraph:
         for node in range(len(self)):
             values.insert(node, gtsam.Pose3(self.placed(node)))
         huber, cauchy = models.mEstimator.Huber(_ROBUST), models.mEstimator.Cauchy(_ROBUST)
-        localiser = models.Robust(
-            huber, models.Diagonal.Sigmas(np.repeat(np.multiply(_LOCALISED, (1, self.stride)), 3))
-        )
+        sigmas = np.repeat(np.multiply(_LOCALISED, (1, self.stride)), 3)
+        localiser = models.Robust(huber, models.Diagonal.Sigmas(sigmas))
         # Huber's kernel finds the majority from any start. Cauchy's then frees the path from the rest.
         for kernel in (huber, cauchy) if slack else (None,):
             factors = gtsam.NonlinearFactorGraph()

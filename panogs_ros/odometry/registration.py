@@ -4,17 +4,15 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from kiss_icp.mapping import VoxelHashMap
 from kiss_icp.registration import Registration
 from kiss_icp.voxelization import voxel_down_sample
 from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.core.frame import Frame
 from panogs_ros.core.geometry import invert, rigid, squared_lengths, transform
-from panogs_ros.core.groups import variety
+from panogs_ros.odometry.bev import SCAN_CELLS, cells_of, match_scan, scan_view
 
 MIN_POINTS = 30  # fewer cannot fix a pose
 MAX_POINTS = {"lidar": 25_000, "depth": 40_000}  # of a scan, for registration; more only fall into the same voxels
@@ -22,8 +20,6 @@ ICP_POINTS = 1300  # three times as many fit KITTI no better
 MAX_STEPS, MAX_LEAP = 30, 8  # of ICP; a leap is at most so many times the step before it
 SETTLED = 0.011  # voxels
 LEVER = 14  # voxels; about how far points lie from an axis through the sensor
-PLAN_CELLS, SEARCH_CELLS = 128, 20  # half widths of the top view, and of the search in it
-SEARCH_YAWS = np.radians(sorted(np.arange(-15, 15.1, 1.5), key=abs))
 
 
 def usable(points: np.ndarray) -> np.ndarray:
@@ -81,25 +77,8 @@ class LocalMap:
 
     def search(self, points: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """Like `align`, from 5 voxels and 15 degrees off."""
-        pose = match_top_views(points, self.points(), guess, self.voxel)
+        pose = match_scan(points, self.points(), guess, self.voxel)
         return self.align(points, self.align(points, pose, self.voxel / 2), self.voxel / 8)
-
-
-def match_top_views(points: np.ndarray, cloud: np.ndarray, guess: np.ndarray, voxel: float) -> np.ndarray:
-    """A rough map_from_sensor for a scan's [N, 3] points in a map's [M, 3] cloud, from 5 voxels and 15 degrees off.
-
-    Only what stands upright is matched, since the rings that a LiDAR draws on the ground move along with it.
-    """
-    cell = voxel / 4
-    known = _plan(transform(invert(guess), cloud), cell, PLAN_CELLS + SEARCH_CELLS)
-    known = cv2.GaussianBlur(known, (0, 0), 1)
-    turns = Rotation.from_rotvec(np.outer(SEARCH_YAWS, (0, 0, 1))).as_matrix()
-    plans = (_plan(points @ turn.T, cell, PLAN_CELLS) for turn in turns)
-    scores = np.stack([cv2.matchTemplate(known, plan, cv2.TM_CCORR_NORMED) for plan in plans])  # [yaw, x, y]
-    # Among equal matches, as along a corridor, the nearest to the guess wins.
-    shifts = np.indices(scores.shape[1:]) - SEARCH_CELLS
-    yaw, x, y = np.unravel_index(np.argmax(scores - 1e-3 * np.hypot(*shifts)), scores.shape)
-    return guess @ rigid(turns[yaw], np.append(shifts[:, x, y] * cell, 0))
 
 
 def _settle(step: Callable[[np.ndarray], np.ndarray], pose: np.ndarray, voxel: float) -> np.ndarray:
@@ -129,15 +108,6 @@ def orthonormal(pose: np.ndarray) -> np.ndarray:
     return rigid(left @ right, pose[:3, 3])
 
 
-def _plan(points: np.ndarray, cell: float, half: int) -> np.ndarray:
-    """A [2 half, 2 half] top view: how tall the structure in each cell is, with flat ground at zero."""
-    x, y, z = (np.floor(points / (cell, cell, 2 * cell)).astype(np.int64) + half).T
-    side = 2 * half
-    inside = (np.minimum(np.minimum(x, y), z) >= 0) & (np.maximum(np.maximum(x, y), z) < side)
-    layers = variety((x * side + y)[inside], z[inside], side**2)
-    return np.clip(layers - 1, 0, 2).astype(np.float32).reshape(side, side)
-
-
 @dataclass(frozen=True, eq=False)
 class Fit:
     world_from_sensor: np.ndarray  # [4, 4]
@@ -163,7 +133,6 @@ def refine_pose(points: np.ndarray, cloud: np.ndarray, rough: np.ndarray) -> Fit
     rough_from_sensor = local.search(points, np.eye(4))
     # Ground fits ground anywhere, so it is left out of the verdict.
     cell = local.voxel / 2
-    x, y = np.clip(np.floor(points[:, :2] / cell).astype(int) + PLAN_CELLS, 0, 2 * PLAN_CELLS - 1).T
-    upright = points[_plan(points, cell, PLAN_CELLS)[x, y] > 0]
+    upright = points[scan_view(points, cell)[cells_of(points, cell, SCAN_CELLS)] > 0]
     distances, _ = cKDTree(cloud).query(transform(rough_from_sensor, upright), distance_upper_bound=local.voxel / 3)
     return Fit(rough @ rough_from_sensor, float(np.isfinite(distances).sum() / max(len(upright), MIN_POINTS)))

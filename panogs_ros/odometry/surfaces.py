@@ -34,9 +34,8 @@ class Surfaces:
         variances, axes = np.linalg.eigh(around.transpose(0, 2, 1) @ around)
         facing = -(axes[:, :, 0] * points).sum(1) / np.linalg.norm(points, axis=1)
         flat = (variances[:, 0] < _FLAT * variances[:, 1]) & (variances[:, 1] > _WIDE * variances[:, 2])
-        return Surfaces(
-            points, axes[:, :, 0] * (np.sign(facing) * (flat & (abs(facing) > _GRAZING)))[:, None], cell, tree
-        )
+        signs = np.sign(facing) * (flat & (abs(facing) > _GRAZING))
+        return Surfaces(points, axes[:, :, 0] * signs[:, None], cell, tree)
 
     @property
     def flat(self) -> np.ndarray:  # [N] bool

@@ -60,13 +60,8 @@ class Tracker:
         if keypoints:
             self._landmarks.add(keypoints, pose, placed=seen is not None)
         self._judge(frame, alignment)
-        self._last, self._pose, self._stamp, self._middle, self._interval = (
-            (points, times),
-            pose,
-            stamp,
-            middle,
-            interval,
-        )
+        self._last, self._pose = (points, times), pose
+        self._stamp, self._middle, self._interval = stamp, middle, interval
         return pose @ self.motion.over(-middle)
 
     def _align(
@@ -102,10 +97,8 @@ class Tracker:
             if deskewed is None:
                 deskewed = _deskew(Motion.between(self._pose, pose, interval), points, times)
             alignment = self._map.align(deskewed, pose, lags)
-            if (
-                isinstance(self._map, DepthSurroundings)
-                or voxels_apart(pose, alignment.map_from_sensor, self._map.voxel) < _FAR_MOVE
-            ):
+            moved = voxels_apart(pose, alignment.map_from_sensor, self._map.voxel)
+            if moved < _FAR_MOVE or isinstance(self._map, DepthSurroundings):
                 break
             pose, deskewed = alignment.map_from_sensor, None
         return alignment
@@ -126,8 +119,7 @@ class Tracker:
 
     def _judge(self, frame: Frame, alignment: Alignment) -> None:
         """Notes how well a scan was placed, and names a stretch where the motion could not be measured."""
-        self.constrained = alignment.constrained
-        self.information = alignment.information
+        self.constrained, self.information = alignment.constrained, alignment.information
         # When a LiDAR's view opens at once, the little that it saw before may have given a wrong velocity.
         self._speed_in_doubt = alignment.overlap < self._overlap / 2
         self._overlap, self._support = alignment.overlap, alignment.support

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panogs_ros.core.vectors import cross, dot, inlined, minus, row_of, serial
+from panogs_ros.core.vectors import dot, inlined, minus, row_of, serial
+from panogs_ros.voxels.plane_fit import fit_plane
 
 _SPACING = 0.25  # voxels between the points that are kept
 _PER_VOXEL = 20  # points; a flat surface fills about 14 at that spacing
@@ -93,9 +94,8 @@ def _insert(voxels: Voxels, used: int, points: np.ndarray) -> int:
         row = rows[slot]
         count = counts[row]
         for j in range(count):
-            if (offsets[row, j, 0] - u) ** 2 + (offsets[row, j, 1] - v) ** 2 + (
-                offsets[row, j, 2] - w
-            ) ** 2 < _SPACING**2:
+            step = offsets[row, j, 0] - u, offsets[row, j, 1] - v, offsets[row, j, 2] - w
+            if dot(step, step) < _SPACING**2:
                 count = _PER_VOXEL
                 break
         if count < _PER_VOXEL:
@@ -143,7 +143,7 @@ def _planes(voxels: Voxels, places: np.ndarray, sensor: tuple) -> tuple[np.ndarr
         # A radius of 2 voxels about the nearest point holds every neighbour.
         ray, flatness[i] = minus(row_of(places, i), sensor), 0.0
         for radius in (_NEAR, 2.0):
-            normal, flat = _fit_plane(around, count, nearest, radius)
+            normal, flat = _plane_within(around, count, nearest, radius)
             if flat > flatness[i] and dot(normal, ray) ** 2 > _GRAZING**2 * dot(ray, ray):
                 (normals[i, 0], normals[i, 1], normals[i, 2]), flatness[i] = normal, flat
         for k in range(3):
@@ -158,7 +158,7 @@ def _gap(step: int, offset: float) -> float:
 
 
 @inlined
-def _fit_plane(points: np.ndarray, count: int, centre: tuple, radius: float) -> tuple[tuple, float]:
+def _plane_within(points: np.ndarray, count: int, centre: tuple, radius: float) -> tuple[tuple, float]:
     """The normal and the flatness of those of the first `count` points that lie within a radius."""
     n = x = y = z = xx = xy = xz = yy = yz = zz = 0.0
     for j in range(count):
@@ -169,29 +169,8 @@ def _fit_plane(points: np.ndarray, count: int, centre: tuple, radius: float) -> 
         xx, xy, xz, yy, yz, zz = xx + a * a, xy + a * b, xz + a * c, yy + b * b, yz + b * c, zz + c * c
     if n < _MIN_NEIGHBOURS:
         return (0.0, 0.0, 0.0), 0.0
-    x, y, z = x / n, y / n, z / n
-    xx, xy, xz, yy, yz, zz = (
-        xx / n - x * x,
-        xy / n - x * y,
-        xz / n - x * z,
-        yy / n - y * y,
-        yz / n - y * z,
-        zz / n - z * z,
-    )
-    # The eigenvalues of a symmetric 3 x 3 matrix in closed form. LAPACK would take longer than all the rest.
-    mean = (xx + yy + zz) / 3
-    first, second, third = (xx - mean, xy, xz), (xy, yy - mean, yz), (xz, yz, zz - mean)
-    spread = np.sqrt((dot(first, first) + dot(second, second) + dot(third, third)) / 6) + 1e-12
-    angle = np.arccos(min(max(dot(first, cross(second, third)) / (2 * spread**3), -1.0), 1.0)) / 3
-    length, thickness = mean + 2 * spread * np.cos(angle), mean + 2 * spread * np.cos(angle + 2 * np.pi / 3)
-    width = 3 * mean - length - thickness
-    first, second, third = (xx - thickness, xy, xz), (xy, yy - thickness, yz), (xz, yz, zz - thickness)
-    normal = cross(first, second)
-    for other in (cross(first, third), cross(second, third)):
-        normal = other if dot(other, other) > dot(normal, normal) else normal
-    scale = 1 / np.sqrt(dot(normal, normal) + 1e-30)
-    flatness = 1 - np.sqrt((thickness + _ROUGHNESS**2) / (width + _ROUGHNESS**2))
-    return (normal[0] * scale, normal[1] * scale, normal[2] * scale), flatness
+    normal, thickness, width = fit_plane(n, (x, y, z), (xx, xy, xz, yy, yz, zz))
+    return normal, 1 - np.sqrt((thickness + _ROUGHNESS**2) / (width + _ROUGHNESS**2))
 
 
 @serial

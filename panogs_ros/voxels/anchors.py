@@ -95,7 +95,7 @@ class AnchorGrid:
 def _accumulate(
     numbers: np.ndarray,
     new_points: np.ndarray,
-    new_eyes: np.ndarray,
+    new_origins: np.ndarray,
     new_hits: np.ndarray,
     new_stamps: np.ndarray,
     points: np.ndarray,
@@ -111,10 +111,9 @@ def _accumulate(
         stamps[anchor] = max(stamps[anchor], new_stamps[i])
         if i + 1 < len(numbers) and numbers[i + 1] == numbers[i]:
             continue
-        before, sensor_origin = np.int64(hits[anchor]), row_of(new_eyes, i)
-        if before == 0 or squared_distance(point, sensor_origin) < squared_distance(
-            point, row_of(sensor_origins, anchor)
-        ):
+        before, sensor_origin = np.int64(hits[anchor]), row_of(new_origins, i)
+        nearest = squared_distance(point, row_of(sensor_origins, anchor))
+        if before == 0 or squared_distance(point, sensor_origin) < nearest:
             sensor_origins[anchor, 0], sensor_origins[anchor, 1], sensor_origins[anchor, 2] = sensor_origin
         hits[anchor], share = before + weight, 1 / (before + weight)
         points[anchor, 0] = (before * points[anchor, 0] + x) * share

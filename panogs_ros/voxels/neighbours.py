@@ -6,8 +6,9 @@ import numpy as np
 from numba import prange
 
 from panogs_ros.core.geometry import squared_lengths
-from panogs_ros.core.vectors import cross, dot, inlined, minus, parallel, row_of
+from panogs_ros.core.vectors import dot, inlined, minus, parallel, row_of
 from panogs_ros.voxels.index import SCRATCH, Cells, around
+from panogs_ros.voxels.plane_fit import fit_plane
 
 LEVELS = 4
 NEIGHBOURS = 8
@@ -78,7 +79,7 @@ def _look_around(
                     _keep_nearest(nearest, row, other, a * a + b * b + c * c)
             if count < 5:
                 continue
-            middle, axis = _flattest_axis(np.float64(w), (x, y, z), (xx, xy, xz, yy, yz, zz))
+            axis, _, middle = fit_plane(np.float64(w), (x, y, z), (xx, xy, xz, yy, yz, zz))
             if middle > 0.06 * size * size:
                 sign, shaped[row] = 1.0 if dot(axis, row_of(normals, row)) > 0 else -1.0, True
                 normals[row, 0], normals[row, 1], normals[row, 2] = sign * axis[0], sign * axis[1], sign * axis[2]
@@ -93,26 +94,3 @@ def _keep_nearest(nearest: np.ndarray, row: int, other: int, distance: float) ->
     key = _NOBODY if known else key
     for i in range(NEIGHBOURS):
         nearest[row, i], key = min(nearest[row, i], key), max(nearest[row, i], key)
-
-
-@inlined
-def _flattest_axis(weight: float, sums: tuple, products: tuple) -> tuple[float, tuple]:
-    """The covariance's middle eigenvalue and its least eigenvector, in closed form (Smith, 1961)."""
-    w = 1 / max(weight, 1e-9)
-    x, y, z = sums[0] * w, sums[1] * w, sums[2] * w
-    xx, xy, xz = products[0] * w - x * x, products[1] * w - x * y, products[2] * w - x * z
-    yy, yz, zz = products[3] * w - y * y, products[4] * w - y * z, products[5] * w - z * z
-    mean = (xx + yy + zz) / 3
-    a, b, c = xx - mean, yy - mean, zz - mean
-    spread = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6) + 1e-12
-    determinant = dot((a, xy, xz), cross((xy, b, yz), (xz, yz, c)))
-    cosine = np.cos(np.arccos(min(1.0, max(-1.0, determinant / (2 * spread**3)))) / 3)
-    wing = np.sqrt(max(3 - 3 * cosine * cosine, 0.0))
-    least, middle = mean - spread * (cosine + wing), mean - spread * (cosine - wing)
-    first, second, third = (xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least)
-    best, axis = 1e-60, (0.0, 0.0, 1e-30)
-    for each in (cross(second, third), cross(third, first), cross(first, second)):
-        if dot(each, each) > best:
-            best, axis = dot(each, each), each
-    scale = 1 / np.sqrt(best)
-    return middle, (scale * axis[0], scale * axis[1], scale * axis[2])
