@@ -1,4 +1,4 @@
-"""What a source yields, and what odometry makes of it."""
+"""The input of mapping: a `Frame` of range measurements with its `Image`s, and a `Scan`, which is a located frame."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -39,7 +39,8 @@ class Image:
         return Image(stamp, camera, checked_transform(camera_from_sensor, "camera_from_sensor"), lambda: copy)
 
     @cached_property
-    def pixels(self) -> np.ndarray:  # [H, W, 3] uint8 RGB
+    def pixels(self) -> np.ndarray:
+        """The [H, W, 3] uint8 RGB pixels, decoded at their first use."""
         return self.decode()
 
 
@@ -116,12 +117,13 @@ class Frame:
 
     @property
     def checksum(self) -> int:
+        """A checksum of the points, by which a stored map recognises its recording."""
         return zlib.crc32(self.points.tobytes())
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A frame whose place in the world is known."""
+    """A frame whose pose in the world is known, with its points deskewed."""
 
     frame: Frame
     world_from_sensor: np.ndarray  # [4, 4] at the frame's stamp
@@ -132,7 +134,7 @@ class Scan:
     jumped: bool = False  # The given poses have jumped by now, so the correction is theirs.
 
     def corrected(self, world_from_odometry: np.ndarray) -> "Scan":
-        """The same scan, with another correction in place of its own."""
+        """Returns the same scan, with another loop correction in place of its own."""
         move = world_from_odometry @ invert(self.world_from_odometry)
         cameras = tuple(move @ pose for pose in self.world_from_cameras)
         pose = move @ self.world_from_sensor

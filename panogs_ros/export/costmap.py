@@ -11,26 +11,29 @@ from panogs_ros.voxels.ground import STEEPEST, heights_above_ground
 
 UNKNOWN, LETHAL = -1, 100
 STEP = 0.2  # metres; what rises less above the floor is driven over
-GROUND_CELL = 0.5  # metres
+GROUND_CELL = 0.5  # metres. Smaller cells would follow the ground more closely, but more of them would be empty.
 GROUND_SPAN = 1.25  # metres: to the middle of a car. A longer one would block more of a road along a bank.
 GAP = 0.4  # metres; unknown cells this near to a known one lie between the beams, and take its cost
-GAP_VOXELS = 2.7  # and no farther than this, or the walls of a room would swell
+GAP_VOXELS = 2.7  # voxels; the gap is no wider than this, or the walls of a room would swell
 CONTEXT = 8.0  # metres; points farther from a cell have no bearing on its cost
 TILE = 50  # cells; the borders move by this much at a time, since Nav2 resizes all its layers when they do
 
 
 @dataclass(frozen=True, eq=False)
 class Costmap:
+    """A level grid of costs, from 0 for free to LETHAL, or UNKNOWN."""
+
     costs: np.ndarray  # [rows along y, columns along x] int8
     origin: np.ndarray  # [3] the outer corner of cell [0, 0], at the floor's usual height
     resolution: float
 
-    def centres(self) -> np.ndarray:  # [rows, columns, 2]
+    def centres(self) -> np.ndarray:
+        """Returns the [rows, columns, 2] x and y of the cells' centres."""
         rows, columns = np.indices(self.costs.shape)
         return self.origin[:2] + (np.stack([columns, rows], axis=-1) + 0.5) * self.resolution
 
     def window(self, left: int, right: int, bottom: int, top: int) -> np.ndarray:
-        """The costs between these cells, which count from the world's zero and may lie outside the costmap."""
+        """Returns the costs between these cells, which count from the world's zero and may lie outside."""
         x, y = np.rint(self.origin[:2] / self.resolution).astype(int)
         framed = np.pad(self.costs, 1, constant_values=UNKNOWN)
         rows, columns = np.arange(bottom, top) - y + 1, np.arange(left, right) - x + 1
@@ -38,13 +41,14 @@ class Costmap:
 
 
 def class_cost(entry: Class) -> int:
+    """Returns a class's own cost if it has one. Otherwise ground is free, and all else is lethal."""
     return entry.cost if entry.cost is not None else 0 if entry.ground else LETHAL
 
 
 def rasterise(
     points: np.ndarray, labels: np.ndarray, vocabulary: Vocabulary, voxel: float, settings: NodeSettings
 ) -> Costmap:
-    """Takes at least one of [N, 3] points that lie a `voxel` apart, and their [N] class ids."""
+    """Makes a costmap from at least one of [N, 3] points that lie a `voxel` apart, and their [N] class ids."""
     cell, gap = settings.costmap_resolution, min(GAP, GAP_VOXELS * voxel)
     lying, standing = np.zeros(1 << 16, np.int8), np.full(1 << 16, LETHAL, np.int8)
     for entry in vocabulary.classes:

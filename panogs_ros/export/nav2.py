@@ -1,4 +1,4 @@
-"""The whole map's costmap as the PGM and YAML files of Nav2's map_server, a tile at a time."""
+"""Writes the whole map's costmap as the PGM and YAML files of Nav2's map_server, a tile at a time."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, product
@@ -16,9 +16,9 @@ from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.map.results import LabelledCloud
 from panogs_ros.store.folder import staged
 
-SIDE = 500  # cells along a tile
+SIDE = 500  # cells along a tile. Only one tile's points are in memory at a time.
 BORDER = 5  # unknown cells around the map
-MOST_CELLS = 10**9
+MOST_CELLS = 10**9  # a file of 1 GB
 LONGEST_SIDE = 32_767  # cells; Nav2 on Jazzy rejects a wider or taller grid as malformed
 # With Nav2's own default of 0.25 for free_thresh, its grey for unknown cells would be read as free.
 _READING = {"negate": 0, "occupied_thresh": 0.65, "free_thresh": 0.196}
@@ -27,7 +27,7 @@ _ROW = np.dtype([("point", float, 3), ("label", np.uint16)])
 
 
 def write_nav2(known: LabelledMap, file: Path, settings: NodeSettings, keep_costs: bool) -> None:
-    """`file` is the YAML, and the PGM goes beside it. Unless it is to `keep_costs`, a cell is free or occupied."""
+    """Writes the YAML `file`, and the PGM beside it. Without `keep_costs`, a known cell is free or occupied."""
     cell, picture = settings.costmap_resolution, file.with_suffix(".pgm")
     with staged(file) as listing, staged(picture) as path, TemporaryDirectory(dir=path.parent) as tiles:
         low, high = _sort_into_tiles(known.clouds(), Path(tiles), cell)

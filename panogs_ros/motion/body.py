@@ -13,26 +13,29 @@ from panogs_ros.core.vectors import serial
 from panogs_ros.motion.free_space import FreeSpace
 from panogs_ros.motion.range_image import directions
 
-_ROWS, _COLUMNS = 120, 240
+_ROWS, _COLUMNS = 120, 240  # cells of 1.5 degrees, coarse enough that each scan hits the same ones
 # Cells near a cell; further up and down, as the outermost beams are never enclosed by others.
 _AROUND = np.add.outer(np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]) * _COLUMNS, [0, -1, 1]).ravel()
-_STEP, _TURN = 0.15, 0.15  # metres or radians between lessons; a robot at rest learns and forgets nothing
+_STEP, _TURN = 0.15, 0.15  # metres or radians between updates; a robot at rest learns and forgets nothing
 _STEADY = 0.04  # metres by which the range to a rigid part may vary
 _THICKNESS, _DEPTH = 0.15, 0.35  # metres in front of a part, and behind it, that belong to it
-_MAX_TRUST = 40  # lessons
+_MAX_CONFIDENCE = 40  # updates; the cap lets the model forget a part that was taken off
 
 
 class Body:
+    """Learns the directions and ranges at which the sensor sees the robot itself, within `reach` metres."""
+
     def __init__(self, reach: float) -> None:
         self._reach = reach
         self._ranges = np.zeros(_ROWS * _COLUMNS, np.float32)  # to the nearest thing in each direction
-        self._trust = np.zeros(_ROWS * _COLUMNS, np.int32)  # rises while that range holds
+        self._confidence = np.zeros(_ROWS * _COLUMNS, np.int32)  # rises while that range holds
         self._carried = np.zeros(_ROWS * _COLUMNS, bool)  # through space seen empty
-        self._views: deque[FreeSpace] = deque(maxlen=8)  # of every third lesson
-        self._lessons = 0
+        self._views: deque[FreeSpace] = deque(maxlen=8)  # of every third update
+        self._updates = 0
         self._pose: np.ndarray | None = None
 
     def learn(self, scan: Scan, free: FreeSpace) -> None:
+        """Updates the model from a scan and its free space, if the robot has moved since the last update."""
         if self._pose is not None:
             distance, angle = separation(self._pose, scan.world_from_sensor)
             if distance < _STEP and angle < _TURN:
@@ -42,21 +45,21 @@ class Body:
         closest = _closest(cells, ranges)
         now = np.append(ranges, np.float32(0))[closest]
         held = (now > 0) & (abs(now - self._ranges) < _STEADY)
-        self._trust = np.clip(self._trust + np.where(held, 1, -2), 0, _MAX_TRUST)
-        self._ranges = np.where(self._trust > 0, self._ranges, now)
-        self._carried &= self._trust > 0
+        self._confidence = np.clip(self._confidence + np.where(held, 1, -2), 0, _MAX_CONFIDENCE)
+        self._ranges = np.where(self._confidence > 0, self._ranges, now)
+        self._carried &= self._confidence > 0
         unsure = np.flatnonzero(held & ~self._carried)
         places = transform(self._pose, points[closest[unsure]])
         for view in self._views:
             self._carried[unsure] |= view.surrounds(places)
-        if self._lessons % 3 == 0:
+        if self._updates % 3 == 0:
             self._views.append(free)
-        self._lessons += 1
+        self._updates += 1
 
     def find(self, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the points that are on the body, and of those that only keep their place so far."""
         # The body has been there all along; someone who falls into step with the robot has not.
-        held = self._trust >= max(0.6 * min(self._lessons, _MAX_TRUST), 1)
+        held = self._confidence >= max(0.6 * min(self._updates, _MAX_CONFIDENCE), 1)
         steady = np.where(held, self._ranges, np.float32(-1))
         body = np.where(self._carried, steady, np.float32(-1))
         near, _, cells, ranges = _as_measured(scan, self._reach)
@@ -65,7 +68,7 @@ class Body:
 
 
 def _as_measured(scan: Scan, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The numbers, points, cells and ranges of the returns within reach. Deskewing smears what travels along."""
+    """Returns the numbers, points, cells and ranges of the raw returns in reach. Deskewing would smear the body."""
     squares = squared_lengths(scan.frame.points)
     near = np.flatnonzero((squares > 1e-4) & (squares < reach**2))
     points = np.ascontiguousarray(scan.frame.points.take(near, 0), np.float32)
@@ -75,6 +78,7 @@ def _as_measured(scan: Scan, reach: float) -> tuple[np.ndarray, np.ndarray, np.n
 
 @serial
 def _closest(cells: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Returns the number of the nearest return in each cell, or -1."""
     closest = np.full(_ROWS * _COLUMNS, -1)
     for i, cell in enumerate(cells):
         if closest[cell] < 0 or ranges[i] < ranges[closest[cell]]:

@@ -7,36 +7,37 @@ import numpy as np
 from panogs_ros.motion.samples import TALLEST, few
 from panogs_ros.motion.sweep import DYNAMIC_SHARE, Sweep, Window
 
-_MAX_SPEED = 45.0  # metres a second
-VEHICLE_SPEED = 3.0
-_MAX_LENGTH = 30.0  # metres
+_MAX_SPEED = 45.0  # metres a second; a fast car on a motorway
+VEHICLE_SPEED = 3.0  # metres a second; what is faster is taken for a vehicle, and not for a walker
+_MAX_LENGTH = 30.0  # metres; longer than a truck with its trailer
 _MAX_CLEARANCE = 2.0  # metres that may be hidden under a mover; leaves and wires are higher
 _OFFSETS = (0.1, -0.1, 0.2, -0.2, 0.35, -0.35, 0.5, -0.5)  # seconds to the scans that must agree
 _MAX_HAZE = 0.7  # of the samples; what has more is exhaust or spray, however steadily it moves
-_MIN_SAMPLES = 4
+_MIN_SAMPLES = 4  # of a candidate. Fewer would find movers farther off, but also more leaves.
 _MIN_ATTACHED = 10  # samples of a mover that touches something larger
-_MAX_SUSPECTS = 16  # in one scan; the rest wait for the next
-_MAX_GUESSES = 3
+_MAX_CANDIDATES = 16  # in one scan; the rest wait for the next
+_MAX_GUESSES = 3  # velocities that are tried besides standing still; each costs an alignment in every scan
 _MIN_MATCH = 0.5  # of the samples, for a thing to count as found in another scan
 _MIN_GAIN = 0.25  # over the share that is found without moving
-_MIN_WITNESSES = 16  # samples, over all the scans
+_MIN_WITNESSES = 16  # samples, over all the scans, that must lie in space that was seen empty
 
 
-def suspects(sweep: Sweep, faint: bool) -> Iterator[np.ndarray]:
-    """The samples of each cluster that is largely fleeting, and the fleeting parts of the others.
+def find_candidates(sweep: Sweep, faint: bool) -> Iterator[np.ndarray]:
+    """Yields the samples of each possible mover: mostly dynamic clusters, and dynamic parts of others.
 
-    Most are `faint`, a few leaves or wires, and are not worth the time in every scan.
+    A sample is dynamic if another scan saw its place empty. Most candidates are `faint`, a few leaves or wires, and are
+    not worth the time in every scan.
     """
     dynamic_points, clusters = sweep.dynamic_points & (sweep.owners == 0), sweep.clusters
     votes = np.bincount(clusters[dynamic_points], minlength=len(sweep.dynamic_clusters))
-    taken = np.bincount(clusters[sweep.owners != 0], minlength=len(votes))
-    whole = sweep.dynamic_clusters & (votes >= _MIN_SAMPLES - 1) & (votes >= DYNAMIC_SHARE * (sweep.cluster_sizes - taken))
+    untaken = np.bincount(clusters[sweep.owners == 0], minlength=len(votes))
+    whole = sweep.dynamic_clusters & (votes >= np.maximum(DYNAMIC_SHARE * untaken, _MIN_SAMPLES - 1))
     parts = sweep.groups(dynamic_points & ~whole[clusters])
     part_sizes = np.bincount(parts[parts >= 0])
     least = 0 if faint else _MIN_WITNESSES
     found = [(votes[k], clusters, k) for k in np.flatnonzero(whole & (votes >= least))]
     found += [(part_sizes[k], parts, k) for k in np.flatnonzero(part_sizes >= _MIN_ATTACHED + least)]
-    for _, groups, group in sorted(found, key=lambda entry: -entry[0])[:_MAX_SUSPECTS]:
+    for _, groups, group in sorted(found, key=lambda entry: -entry[0])[:_MAX_CANDIDATES]:
         members = np.flatnonzero((groups == group) & (sweep.owners == 0))
         if len(members) < _MIN_SAMPLES or sweep.samples.heights[members].min() > _MAX_CLEARANCE:
             continue
@@ -46,8 +47,8 @@ def suspects(sweep: Sweep, faint: bool) -> Iterator[np.ndarray]:
             yield members
 
 
-def prove(members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -> np.ndarray | None:
-    """The velocity of some samples, if moving explains the other scans clearly better than standing still does."""
+def confirm_motion(members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -> np.ndarray | None:
+    """Returns the velocity of some samples, if moving explains the other scans clearly better than standing."""
     others = window.around(sweep, *_OFFSETS)
     if len(others) < 3:
         return None
@@ -79,7 +80,7 @@ def prove(members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -
 def _score(
     some: np.ndarray, size: int, velocity: np.ndarray, sweep: Sweep, others: Sequence[Sweep], bystanders: np.ndarray
 ) -> float:
-    """The share of `some` of a suspect's samples that a velocity accounts for; 0 unless that is proof of motion."""
+    """Returns the share of `some` of a candidate's samples that a velocity explains, or 0 unless that proves motion."""
     counterparts: list[tuple[np.ndarray, np.ndarray]] = []
     spare = len(others) - max(3, len(others) / 2)  # scans that need not show it
     for other in reversed(others):  # the farthest in time, which fail soonest, first

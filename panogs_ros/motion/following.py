@@ -19,19 +19,23 @@ _MOST = 0.7  # of a cluster; a track that claims so much of it takes the rest to
 
 @dataclass(eq=False)
 class Track:
+    """A mover that is being followed, as it was last seen."""
+
     number: int
     points: np.ndarray  # [P, 3] in the world, at the last sighting
     stamp: int  # of that sighting
     velocity: np.ndarray  # [3]
     yaw: float
     moved: int  # the stamp at which it was last seen to move
-    journey: np.ndarray = field(default_factory=lambda: np.zeros(3))  # [3] metres, with free space as witness
+    travel: np.ndarray = field(default_factory=lambda: np.zeros(3))  # [3] metres of motion that free space confirmed
 
     @property
     def speed(self) -> float:
+        """The level speed in metres a second."""
         return math.hypot(self.velocity[0], self.velocity[1])
 
     def expected(self, sweep: Sweep) -> np.ndarray:
+        """Returns where its points should be at the time of another sweep."""
         return self.points + self.velocity * sweep.seconds_after(self.stamp)
 
     def gaps(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -54,9 +58,11 @@ class Track:
         return bool(self.gaps(self.points, other.points)[:2].max() < 0)
 
     def absorb(self, piece: "Track") -> None:
+        """Adds the points of another track that is a piece of this one."""
         self.points = np.vstack([self.points, piece.points])
 
     def update(self, members: np.ndarray, sweep: Sweep, window: Window, min_speed: float) -> bool:
+        """Moves the track on to these samples of a sweep. Returns False if they are something else."""
         points, elapsed = sweep.points(members), abs(sweep.seconds_after(self.stamp))
         witnessed = np.count_nonzero(sweep.dynamic_points[members]) >= 0.1 * len(members)
         if not witnessed and self.speed * elapsed > 1 and len(points) < len(self.points) / 2:
@@ -67,7 +73,7 @@ class Track:
         if self.speed >= min_speed:
             self.yaw = float(np.arctan2(self.velocity[1], self.velocity[0]))
             if witnessed:
-                self.moved, self.journey = sweep.stamp, self.journey + self.velocity * elapsed
+                self.moved, self.travel = sweep.stamp, self.travel + self.velocity * elapsed
         return True
 
 
@@ -91,9 +97,10 @@ def follow(tracks: Sequence[Track], sweep: Sweep, window: Window, min_speed: flo
 def without_bystanders(
     members: np.ndarray, velocity: np.ndarray, sweep: Sweep, window: Window, attached: np.ndarray
 ) -> np.ndarray:
-    """Drops the samples that keep their place while the mover goes on.
+    """Drops the samples that keep their place while the mover goes on, such as a hedge that it brushes.
 
-    So does the side of a bus. That is also found further along, and is not `attached` to a larger, static cluster.
+    The side of a bus keeps its place too. But that is also found further along, and is not `attached` to a larger,
+    static cluster.
     """
     doubtful = (~sweep.dynamic_points[members]).nonzero()[0]
     if not len(doubtful):
@@ -110,6 +117,7 @@ def without_bystanders(
 
 
 def _members(track: Track, near: np.ndarray, claims: np.ndarray, sweep: Sweep, window: Window) -> np.ndarray:
+    """Returns all of a track's samples in a sweep, from those `near` to where it was expected."""
     members, attached = near[:0], np.zeros(0, bool)
     clusters = sweep.clusters[near]
     counts = np.bincount(clusters)
@@ -141,7 +149,7 @@ def _piece(track: Track, near: np.ndarray, claims: np.ndarray, sweep: Sweep, win
 
 
 def _loose_pieces(track: Track, members: np.ndarray, sweep: Sweep) -> np.ndarray:
-    """The samples of other restless clusters in a vehicle's own lane: a roof or a window that one beam found."""
+    """Returns the samples of other dynamic clusters in a vehicle's lane: a roof or a window that one beam hit."""
     turn, clusters = axes(track.yaw)[:, :2], np.flatnonzero(sweep.dynamic_clusters)
     own, centres, reach = sweep.points(members) @ turn, sweep.cluster_centres[clusters] @ turn, (_MAX_HOLE, 0)
     chosen = np.zeros(len(sweep.dynamic_clusters), bool)

@@ -1,4 +1,4 @@
-"""Where the movers are in a picture."""
+"""Masks the movers and the robot's body in an image, so that the static map does not learn from them."""
 
 import cv2
 import numpy as np
@@ -8,15 +8,15 @@ from panogs_ros.core.geometry import invert, transform
 from panogs_ros.motion.free_space import FreeSpace
 from panogs_ros.motion.segmented_scan import BODY, SegmentedScan
 
-_PAD = 0.1  # metres
-_BODY_PAD = 0.03  # radians
+_PAD = 0.1  # metres around a mover, whose outline lies beyond its outermost points
+_BODY_PAD = 0.03  # radians around the body, for the same reason
 _HALF_SWEEP = 0.05  # seconds by which a point's time may differ from its scan's, where it is not given
 _UNSEEN = 1.0  # metres added to a mover that reaches the highest or the lowest beam
-_NEAR = 0.05  # metres from the camera
+_NEAR = 0.05  # metres from the camera; nearer points cannot be projected
 
 
 def mover_mask(segmented: SegmentedScan, image: int) -> np.ndarray:
-    """[H, W] bool: the movers and the robot's body in the frame's image of that index, filled and with a margin."""
+    """Returns an [H, W] mask of the movers and the robot's body in the frame's image of that index, with a margin."""
     scan, frame = segmented.scan, segmented.scan.frame
     picture, camera = frame.images[image], frame.images[image].camera
     mask = np.zeros((camera.height, camera.width), np.uint8)
@@ -40,7 +40,7 @@ def mover_mask(segmented: SegmentedScan, image: int) -> np.ndarray:
 
 
 def _between_beams(points: np.ndarray, free: FreeSpace) -> np.ndarray:
-    """A thing may reach up and down to the next beam, and anywhere past the last."""
+    """Extends a thing's points up and down to the next beam, and further past the outermost one."""
     across = np.hypot(points[:, 0], points[:, 1])
     elevations, up, down = np.arctan2(points[:, 2], across), points.copy(), points.copy()
     up[:, 2] += np.where(elevations > free.top - 2 * free.beam_gap, _UNSEEN, free.beam_gap * across)
@@ -49,6 +49,7 @@ def _between_beams(points: np.ndarray, free: FreeSpace) -> np.ndarray:
 
 
 def _fill_hull(mask: np.ndarray, camera: Camera, points: np.ndarray) -> None:
+    """Paints the padded convex hull of [N, 3] points in the camera's frame into the mask."""
     points = points[points[:, 2] > _NEAR]
     if not len(points):
         return

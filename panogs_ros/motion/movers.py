@@ -1,4 +1,4 @@
-"""Sifts each scan into what stands and what moves, once a few later scans have come."""
+"""Separates each scan into static and moving points, once a few later scans have come."""
 
 from collections import deque
 from dataclasses import replace
@@ -10,25 +10,26 @@ from panogs_ros.config.motion import MotionSettings
 from panogs_ros.core.frame import Scan
 from panogs_ros.core.geometry import squared_lengths
 from panogs_ros.motion.body import Body
-from panogs_ros.motion.discovery import prove, suspects
+from panogs_ros.motion.discovery import confirm_motion, find_candidates
 from panogs_ros.motion.following import Track, follow, without_bystanders
 from panogs_ros.motion.outline import outline
 from panogs_ros.motion.segmented_scan import BODY, WITNESSES, SegmentedScan
 from panogs_ros.motion.sweep import Sweep, Window
 from panogs_ros.motion.tracks import TrackLog, Tracks
 
-_HISTORY = 2.0  # seconds of sifted scans that are kept
+_HISTORY = 2.0  # seconds of segmented scans that are kept
 _MAX_SWEEPS = 64  # kept, and as many waiting, however fast they come
 _LOST_MOVING, _LOST_WAITING = 2.0, 10.0  # seconds out of sight that end a track
 _BEYOND_BODY = 0.25  # of a cluster; with more than this out of the body's reach, it may be another vehicle
-_MIN_FLEETING = 16  # samples there that must have moved
-_JOURNEY = 1.0  # metres, or half its length, that a mover must have covered before it may wait
+_MIN_DYNAMIC = 16  # samples there that must have moved
+_MOSTLY_STEADY = 0.7  # of a candidate; if so much keeps its place around the sensor, it is the robot's body
+_MIN_TRAVEL = 1.0  # metres, or half its length, that a mover must have covered before it may wait
 
 
 class MoverTracker:
-    """Scans must come in the order of their stamps. Track numbers go on from those of `start`.
+    """Finds and tracks what moves, in scans that come in the order of their stamps.
 
-    Movers are looked for at least as far as the `mapped_range`, in metres.
+    Track numbers go on from those of `start`. Movers are looked for at least as far as the `mapped_range`, in metres.
     """
 
     def __init__(self, settings: MotionSettings, start: Tracks | None = None, mapped_range: float = 0.0) -> None:
@@ -38,13 +39,13 @@ class MoverTracker:
         self._body = Body(settings.body_reach)
         self._waiting: deque[tuple[Scan, Sweep]] = deque()
         self._past: deque[Sweep] = deque(maxlen=_MAX_SWEEPS)
-        self._turns = cycle([True, False, False])
+        self._faint_turns = cycle([True, False, False])
         self._tracks: list[Track] = []  # oldest first
-        self._rehearsed = -1  # the stamp up to which `start` has the sightings already
-        self._sifting = 0  # the stamp of the scan that is being sifted
+        self._replayed = -1  # the stamp up to which `start` has the sightings already
+        self._current_stamp = 0  # the stamp of the scan that is being segmented
 
     def push(self, scan: Scan) -> list[SegmentedScan]:
-        """Takes a scan, and gives back those whose delay has passed."""
+        """Takes a scan, and returns the earlier scans whose delay has passed."""
         if not self._settings.enabled:
             return [SegmentedScan(scan, np.zeros(len(scan.points), np.int32), Tracks(), None)]
         newest = Sweep(scan, self._mapped_range)
@@ -55,8 +56,8 @@ class MoverTracker:
         return self._release(max(due, len(self._waiting) - _MAX_SWEEPS))
 
     def rehearse(self, scan: Scan) -> None:
-        """Takes a scan that `start` covers, so that its tracks go on in the later ones. It is never given back."""
-        self._rehearsed = scan.frame.stamp
+        """Takes a scan that `start` already covers, so that its tracks go on. The scan is never returned."""
+        self._replayed = scan.frame.stamp
         self.push(scan)
 
     def backdate(self, nanoseconds: int) -> None:
@@ -65,20 +66,21 @@ class MoverTracker:
         self._log = TrackLog(replace(known, stamps=known.stamps - nanoseconds))
 
     def flush(self) -> list[SegmentedScan]:
-        """Gives back all that wait. More may be pushed afterwards."""
+        """Returns all the scans that still wait. More may be pushed afterwards."""
         return self._release(len(self._waiting))
 
     def tracks(self) -> Tracks:
-        """Every sighting so far. It is not copied, and later scans leave it as it is."""
+        """Returns every sighting so far. It is not copied, and later scans leave it as it is."""
         return self._log.view()
 
     def _release(self, count: int) -> list[SegmentedScan]:
-        segmented = [self._sift() for _ in range(count)]
-        return [one for one in segmented if one.scan.frame.stamp > self._rehearsed]
+        segmented = [self._segment_oldest() for _ in range(count)]
+        return [one for one in segmented if one.scan.frame.stamp > self._replayed]
 
-    def _sift(self) -> SegmentedScan:
+    def _segment_oldest(self) -> SegmentedScan:
+        """Segments the oldest waiting scan: first the robot's body, then known movers, then new ones."""
         scan, sweep = self._waiting.popleft()
-        self._sifting = sweep.stamp
+        self._current_stamp = sweep.stamp
         while self._past and sweep.seconds_after(self._past[0].stamp) > _HISTORY:
             self._past.popleft()
         window = Window([*self._past, sweep, *(later for _, later in self._waiting)])
@@ -88,7 +90,7 @@ class MoverTracker:
         body, steady = self._body.find(scan)
         body, steady = (self._not_alongside(points, sweep) for points in (body, steady))
         sweep.assign(sweep.samples_of(body), BODY)
-        self._tracks = [track for track in self._tracks if self._lasts(track, sweep)]
+        self._tracks = [track for track in self._tracks if self._is_alive(track, sweep)]
         seen = follow(self._tracks, sweep, window, self._settings.min_speed)
         seen = self._join_pieces(seen, sweep)
         self._discover(seen, sweep, window, sweep.samples_of(steady))
@@ -114,20 +116,22 @@ class MoverTracker:
         clusters, count = sweep.clusters, len(sweep.cluster_sizes)
         beyond = squared_lengths(sweep.samples.points) > self._settings.body_reach**2
         long = np.bincount(clusters[beyond], minlength=count) > _BEYOND_BODY * sweep.cluster_sizes
-        passing = long & (np.bincount(clusters[beyond & sweep.dynamic_points], minlength=count) >= _MIN_FLEETING)
+        passing = long & (np.bincount(clusters[beyond & sweep.dynamic_points], minlength=count) >= _MIN_DYNAMIC)
         if not passing[clusters[samples]].any():
             return points
         return points[~np.append(passing[clusters], False)[sweep.sample_of[points]]]
 
-    def _lasts(self, track: Track, sweep: Sweep) -> bool:
+    def _is_alive(self, track: Track, sweep: Sweep) -> bool:
+        """Says whether a track is still alive. Only a mover that has really travelled may wait for long."""
         unseen, rested = sweep.seconds_after(track.stamp), sweep.seconds_after(track.moved)
-        if np.linalg.norm(track.journey) < max(_JOURNEY, max(map(np.ptp, track.points.T[:2])) / 2):
+        if np.linalg.norm(track.travel) < max(_MIN_TRAVEL, max(map(np.ptp, track.points.T[:2])) / 2):
             return rested < 1
         if track.speed > 2 * self._settings.min_speed:
             return rested < _LOST_MOVING
         return unseen < _LOST_WAITING and rested < max(self._settings.max_wait, _LOST_MOVING)
 
     def _join_pieces(self, seen: list[Track], sweep: Sweep) -> list[Track]:
+        """Merges the tracks that are pieces of one mover into the oldest of them."""
         kept: list[Track] = []
         for track in seen:
             if whole := next((older for older in kept if older.includes(track)), None):
@@ -141,11 +145,11 @@ class MoverTracker:
     def _discover(self, seen: list[Track], sweep: Sweep, window: Window, steady: np.ndarray) -> None:
         """Adds new movers, and lost ones that are back, to `seen`."""
         held = np.bincount(steady, minlength=len(sweep.owners)) > 0
-        for members in suspects(sweep, faint=next(self._turns)):
-            if held[members].mean() > 0.7:
+        for members in find_candidates(sweep, faint=next(self._faint_turns)):
+            if held[members].mean() > _MOSTLY_STEADY:
                 sweep.assign(members, BODY)
                 continue
-            velocity = prove(members, sweep, window, self._settings.min_speed)
+            velocity = confirm_motion(members, sweep, window, self._settings.min_speed)
             if velocity is None:
                 continue
             if self._is_speck(sweep.samples.points[members], sweep.voxel):
@@ -158,8 +162,8 @@ class MoverTracker:
                 sweep.assign(members, whole.number)
                 whole.absorb(track)
                 continue
-            if lost := self._lost_as(track, sweep):
-                track = replace(track, number=lost.number, journey=lost.journey)
+            if lost := self._find_lost(track, sweep):
+                track = replace(track, number=lost.number, travel=lost.travel)
                 self._tracks[self._tracks.index(lost)] = track
             else:
                 track = replace(track, number=self._number_before(track) or track.number)
@@ -170,19 +174,19 @@ class MoverTracker:
             seen.append(track)
 
     def _number_before(self, track: Track) -> int:
-        """The one that `start` has for a mover that is found again in a rehearsal, or 0."""
-        if track.stamp > self._rehearsed:
+        """Returns the number that `start` has for a mover that is found again in its scans, or 0."""
+        if track.stamp > self._replayed:
             return 0
         numbers = self._log.view().at(track.stamp, track.points)[0]
         free = (numbers > 0) & ~np.isin(numbers, [other.number for other in self._tracks])
         return int(np.bincount(numbers[free], minlength=1).argmax())
 
     def _is_speck(self, points: np.ndarray, voxel: float) -> bool:
-        """An aerial or a cable returns too seldom to be learnt as body, but it is no passer-by either."""
+        """Says whether a tiny mover beside the sensor is an aerial or a cable, too thin to learn as body."""
         return bool(np.ptp(points, axis=0).max() < 2 * voxel and np.linalg.norm(points[0]) < self._settings.body_reach)
 
-    def _lost_as(self, track: Track, sweep: Sweep) -> Track | None:
-        """The track out of sight that was best placed to turn up there."""
+    def _find_lost(self, track: Track, sweep: Sweep) -> Track | None:
+        """Returns the lost track that best explains a new one, or None."""
         best, found = 1.0, None
         for lost in self._tracks:
             if (unseen := sweep.seconds_after(lost.stamp)) > 0:
@@ -211,6 +215,6 @@ class MoverTracker:
         points, centre, size = outline(sweep, track.number, track.yaw)
         moving = track.speed >= self._settings.min_speed
         velocity, stood = track.velocity * moving, earliest and not moving
-        if self._sifting > self._rehearsed:  # A mover that is found later may have rows from before.
+        if self._current_stamp > self._replayed:  # A mover that is found later may have rows from before.
             self._log.add(track.number, sweep.stamp, centre, size, track.yaw, velocity, len(points), moving, stood)
         return points

@@ -1,4 +1,4 @@
-"""From a mover's samples to all of its points, down to the soles and tyres that passed for ground."""
+"""Finds all of a mover's points from its samples, down to the soles and tyres that were taken for ground."""
 
 import numpy as np
 from numba import njit
@@ -7,12 +7,12 @@ from panogs_ros.core.vectors import row_of, serial
 from panogs_ros.motion.sweep import Sweep
 from panogs_ros.motion.tracks import axes
 
-_CLEARANCE = 0.04  # metres above the ground
-_RUN = 256  # points
+_CLEARANCE = 0.04  # metres above the ground, from which a point is the mover's; it allows for range noise
+_RUN = 256  # points that are tested at once. A beam's points follow one another, so most runs have none inside.
 
 
 def outline(sweep: Sweep, number: int, yaw: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The numbers of a track's points in the scan, and the centre and size of their box."""
+    """Returns the numbers of a track's points in the scan, and the centre and size of their box."""
     samples, margin = sweep.samples.points.compress(sweep.owners == number, 0), 5 * sweep.voxel
     x, y, _ = samples.T
     near = _between(sweep.returns, x.min() - margin, x.max() + margin, y.min() - margin, y.max() + margin)
@@ -28,7 +28,7 @@ def outline(sweep: Sweep, number: int, yaw: float) -> tuple[np.ndarray, np.ndarr
 
 @njit(cache=True, nogil=True)
 def _between(points: np.ndarray, left: float, right: float, back: float, front: float) -> np.ndarray:
-    """A beam's points follow one another, so most runs of them have none inside, which is quickly counted."""
+    """Returns the numbers of the points in a rectangle. Runs of points with none inside are skipped quickly."""
     found, count, flat = np.empty(len(points), np.int32), 0, points.ravel()
     for start in range(0, len(points), _RUN):
         run, inside = flat[3 * start : 3 * (start + _RUN)], False
@@ -55,6 +55,7 @@ def _at_foot(points: np.ndarray, bounds: tuple, loose: np.ndarray, voxel: float)
 
 @serial
 def _bounds(points: np.ndarray, chosen: np.ndarray) -> tuple[tuple, tuple]:
+    """Returns the lowest and the highest corner of the chosen points' box."""
     low, high = (1e30, 1e30, 1e30), (-1e30, -1e30, -1e30)
     for i in range(len(points)):
         if chosen[i]:

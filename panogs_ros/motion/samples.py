@@ -8,12 +8,14 @@ from numba import njit
 from panogs_ros.core.vectors import inlined, minus, row_of, serial
 
 TALLEST = 4.5  # metres; nothing higher above the ground is part of a mover
-_ITERATIONS = 12
-_FEW = 48
-_LONG, _END = 2.0, 0.4  # metres
+_ITERATIONS = 12  # of ICP at most, which bounds its time
+_FEW = 48  # points that a thing is aligned by. More would be steadier, but slower.
+_LONG, _END = 2.0, 0.4  # metres: the length from which a thing is aligned by its ends, and that of an end
 
 
 class Samples(NamedTuple):
+    """One mean point for each occupied voxel above the ground, sorted by column."""
+
     points: np.ndarray  # [S, 3] float32 about the sensor, in the world's axes
     heights: np.ndarray  # [S] above the ground
     starts: np.ndarray  # [side * side + 1] the first sample of each column, two voxels wide
@@ -26,7 +28,7 @@ class Samples(NamedTuple):
 def take_samples(
     points: np.ndarray, heights: np.ndarray, lowest: float, voxel: float, reach: float, beam_gap: float
 ) -> tuple[Samples, np.ndarray]:
-    """Also gives each of the [N] points its sample, or -1."""
+    """Samples [N, 3] points whose heights are over `lowest`. Also returns each point's sample, or -1."""
     side, layers = int(reach / voxel) + 2, int(TALLEST / voxel) + 1
     starts, keys = np.zeros(side * side + 1, np.uint32), np.empty(len(points), np.uint32)
     columns, raised, count = np.empty(len(points), np.uint32), np.empty(len(points), np.uint32), 0
@@ -69,7 +71,10 @@ def take_samples(
 def _window(
     side: int, voxel: float, beam_gap: float, x: float, y: float, voxels: float
 ) -> tuple[float, float, int, int, int, int]:
-    """A radius that grows with range, a weight on height that lets it span the gap between beams, and its columns."""
+    """Returns a search radius, a weight on height, and the ranges of columns to search.
+
+    The radius grows with range, and the weight lets it span the gap between beams.
+    """
     distance, scale = np.sqrt(x * x + y * y), 0.5 / voxel
     radius = voxels * (voxel + 0.003 * distance)
     squash = min(1.0, radius / (0.6 * voxels * distance * beam_gap + 1e-6))
@@ -105,7 +110,7 @@ def nearest(samples: Samples, queries: np.ndarray, origin: tuple, voxels: float)
 
 @serial
 def share(samples: Samples, queries: np.ndarray, origin: tuple) -> float:
-    """Of the queries, that lie on samples."""
+    """Returns the share of [M, 3] queries that lie on samples."""
     count = 0
     for found in nearest(samples, queries, origin, 1.0):
         count += found >= 0
@@ -153,7 +158,7 @@ def connect(samples: Samples, among: np.ndarray, voxels: float) -> np.ndarray:
 
 @serial
 def few(points: np.ndarray) -> np.ndarray:
-    """Enough of a thing's points to align it by. Of a long one mostly the ends, as its side fits anywhere along."""
+    """Picks enough of a thing's points to align it by. Of a long one mostly the ends, as its side fits anywhere."""
     if len(points) <= _FEW:
         return points
     x = y = xx = xy = yy = 0.0

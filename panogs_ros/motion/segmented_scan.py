@@ -9,7 +9,7 @@ from panogs_ros.motion.free_space import FreeSpace
 from panogs_ros.motion.specks import HAZE, LONE, lie_on_lines, quick_tree
 from panogs_ros.motion.tracks import Tracks
 
-BODY = -1
+BODY = -1  # stands in place of a track's number for the points on the robot itself
 WITNESSES = 0.1, -0.1, 0.25, -0.25, 0.5, -0.5, -1, -2  # seconds to the other scans that a scan is checked against
 _LASTING = 45 * 10**7  # nanoseconds; a puff of exhaust has drifted away by then, and leaves have not
 _AGAIN = 0.15  # metres within which another scan's speck may be from the same fence or bush
@@ -20,6 +20,8 @@ MISSES = 2  # scans that must see through a place for it to count as empty; one 
 
 @dataclass(frozen=True, eq=False)
 class SegmentedScan:
+    """A scan whose points are each static, on the robot's body, or on a tracked mover."""
+
     scan: Scan
     tracks: np.ndarray  # [N] int32 for each input point: 0 if static, BODY on the robot, else a track's number
     sightings: Tracks  # this scan's rows
@@ -27,11 +29,11 @@ class SegmentedScan:
     witnesses: tuple[FreeSpace, ...] = ()  # of some scans before and after this one
 
     def sees_through(self, points: np.ndarray, world_from_points: np.ndarray) -> np.ndarray:
-        """Which of [M, 3] float32 points lie where this scan surely measured empty space."""
+        """Says which of [M, 3] float32 points lie where this scan surely measured empty space."""
         return self.free.pierces(points, world_from_points) if self.free else np.zeros(len(points), bool)
 
     def misses(self, points: np.ndarray, world_from_points: np.ndarray) -> np.ndarray:
-        """For each of [M, 3] points, how many of the scans before and after this one surely saw through it."""
+        """Counts, for each of [M, 3] points, the scans before and after this one that saw through it."""
         return sum((free.pierces(points, world_from_points) for free in self.witnesses), np.zeros(len(points), "u1"))
 
     def airborne(self) -> np.ndarray:

@@ -44,7 +44,7 @@ def find_specks(
 
 
 def lie_on_lines(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-    """Which of [N, 3] points line up with their nearest neighbours in a `cloud` that includes them, as a wire's do."""
+    """Says which of [N, 3] points line up with their neighbours in a `cloud` that holds them, as a wire's do."""
     _, nearest = quick_tree(cloud).query(points, _LINE, distance_upper_bound=_LINE_REACH)
     lined = nearest[:, -1] < len(cloud)
     offsets = cloud[nearest[lined]] - cloud[nearest[lined]].mean(1, keepdims=True)  # [M, _LINE, 3]
@@ -54,7 +54,7 @@ def lie_on_lines(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
 
 
 def quick_tree(points: np.ndarray) -> cKDTree:
-    """A tree for a few queries, which is built in half the usual time."""
+    """Builds a search tree in half the usual time, for a few queries."""
     return cKDTree(points, balanced_tree=False, compact_nodes=False)
 
 

@@ -17,11 +17,15 @@ _GROUND_CELL = 5  # voxels; the ground only has to keep things from joining up t
 _GROUND_SPAN = 6  # cells; this bounds the harm of a false pit, or of a steeper hill
 _GROUND_SLOPE = 0.2  # rise over run; less than a map's, or far cars between one scan's sparse rings pass for ground
 DYNAMIC_SHARE = 0.25  # of a cluster. A car that moves by less than its length leaves only a part in empty space.
-_LINK = 1.8  # voxels between neighbours in a cluster
+_ALIGN_RADIUS = 2.5  # voxels within which points are paired. More would allow a poorer guess, but pair up strangers.
+_LINK = 1.8  # voxels between neighbours in a cluster: just over a voxel's diagonal
 
 
 class Sweep:
-    """Methods take and give float64 points in the world."""
+    """A scan prepared for finding movers: clusters of one sample a voxel above the ground, and its free space.
+
+    Methods take and give float64 points in the world.
+    """
 
     def __init__(self, scan: Scan, mapped_range: float = 0.0) -> None:
         """Movers are looked for at least as far as the `mapped_range`, in metres."""
@@ -46,18 +50,22 @@ class Sweep:
         self.dynamic_points = np.zeros(len(self.owners), bool)  # [S] in a place that another scan saw empty
 
     def compare(self, others: Iterable["Sweep"]) -> None:
+        """Marks as dynamic the samples whose places any of the other sweeps saw empty."""
         for other in others:
             self.dynamic_points |= other.free.surrounds(self._points)
 
     @cached_property
-    def clusters(self) -> np.ndarray:  # [S]
+    def clusters(self) -> np.ndarray:
+        """The [S] cluster number of each sample."""
         return self.groups(np.ones(len(self.owners), bool))
 
     @cached_property
-    def cluster_sizes(self) -> np.ndarray:  # [C]
+    def cluster_sizes(self) -> np.ndarray:
+        """The [C] number of samples in each cluster."""
         return np.bincount(self.clusters)
 
     def members(self, cluster: int) -> np.ndarray:
+        """Returns the numbers of a cluster's samples."""
         order, ends = self._by_cluster
         return order[ends[cluster] - self.cluster_sizes[cluster] : ends[cluster]]
 
@@ -66,41 +74,47 @@ class Sweep:
         return self.clusters.argsort(kind="stable"), self.cluster_sizes.cumsum()
 
     @cached_property
-    def cluster_centres(self) -> np.ndarray:  # [C, 3]
+    def cluster_centres(self) -> np.ndarray:
+        """The [C, 3] mean of each cluster."""
         return np.column_stack([np.bincount(self.clusters, axis) / self.cluster_sizes for axis in self._points.T])
 
     @cached_property
     def dynamic_clusters(self) -> np.ndarray:
-        """[C] whether so much of a cluster is fleeting that it may move as a whole. Valid after `compare`."""
+        """Says which clusters have so many dynamic samples that they may move. Valid after `compare`."""
         dynamic = np.bincount(self.clusters[self.dynamic_points], minlength=len(self.cluster_sizes))
         return dynamic >= DYNAMIC_SHARE * self.cluster_sizes
 
     def groups(self, among: np.ndarray) -> np.ndarray:
+        """Numbers the connected groups of the samples in an [S] mask. The other samples get -1."""
         return connect(self.samples, among, _LINK)
 
     def assign(self, samples: np.ndarray, owner: int) -> None:
+        """Gives these samples to a track's number, to BODY, or with 0 to the static world."""
         self.owners[samples] = owner
 
     def samples_of(self, points: np.ndarray) -> np.ndarray:
-        """The samples of the scan's points with these numbers."""
+        """Returns the samples that hold the scan's points with these numbers."""
         samples = self.sample_of[points]
         return samples[samples >= 0]
 
     def points(self, members: np.ndarray) -> np.ndarray:
+        """Returns the [M, 3] positions of these samples."""
         return self._points.take(members, 0)
 
     def nearest(self, points: np.ndarray, voxels: float = 1.0) -> np.ndarray:
+        """Returns the nearest sample within about so many voxels of each of [M, 3] points, or -1."""
         return nearest(self.samples, points, self._place, voxels)
 
     def share(self, points: np.ndarray) -> float:
-        """How many of the points lie on this scan, from 0 to 1."""
+        """Returns the share of [M, 3] points that lie on this scan, from 0 to 1."""
         return share(self.samples, points, self._place)
 
     def align(self, points: np.ndarray) -> tuple[tuple, float]:
-        """The small shift that lays a `few` points on this scan, and the share of them that then lie on it."""
-        return align(self.samples, points, self._place, 2.5)
+        """Returns the small shift that lays a few points on this scan, and the share of them that then lie on it."""
+        return align(self.samples, points, self._place, _ALIGN_RADIUS)
 
     def seconds_after(self, stamp: int) -> float:
+        """Returns by how many seconds this sweep is later than a stamp."""
         return (self.stamp - stamp) / 1e9
 
 
@@ -112,7 +126,7 @@ class Window:
         self._found: dict[tuple, list[Sweep]] = {}
 
     def around(self, sweep: Sweep, *offsets: float) -> list[Sweep]:
-        """For each offset in seconds the nearest sweep on that side, if there is one; none twice."""
+        """Returns, for each offset in seconds, the nearest sweep on that side of this one. None comes twice."""
         if (sweep, offsets) not in self._found:
             times, found = [(stamp - sweep.stamp) / 1e9 for stamp in self._stamps], {}
             for offset in offsets:

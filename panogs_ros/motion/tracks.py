@@ -9,7 +9,7 @@ import numpy as np
 
 MAX_ROWS = 1_000_000  # 66 MB; ten movers in view for three hours
 _MAX_GAP = 2 * 10**9  # nanoseconds on either side of a scan that has no row of its own
-_SKIN = 0.02  # metres
+_SKIN = 0.02  # metres around a box, so that rounding leaves none of its own points outside
 
 
 def _column(dtype: type, *shape: int) -> Callable[[], np.ndarray]:
@@ -18,7 +18,10 @@ def _column(dtype: type, *shape: int) -> Callable[[], np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """One row for each mover at each scan, in no order. A box holds what that scan saw, and points the way it goes."""
+    """The sightings of movers: a row for each mover at each scan, in no order.
+
+    A row's box holds the points that this scan saw, and its yaw is the way that the mover goes.
+    """
 
     numbers: np.ndarray = field(default_factory=_column(np.int32))  # [R] from 1
     stamps: np.ndarray = field(default_factory=_column(np.int64))  # [R]
@@ -37,14 +40,15 @@ class Tracks:
         return Tracks(*(column[rows] for column in self.columns()))
 
     def columns(self) -> list[np.ndarray]:
+        """Returns the arrays, in the order of the fields."""
         return [getattr(self, column.name) for column in fields(self)]
 
     def latest(self) -> "Tracks":
-        """Each track's last sighting, by number."""
+        """Returns each track's last sighting, in the order of their numbers."""
         return self[_least(self.numbers, -self.stamps)]
 
     def at(self, stamp: int, world_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the [N, 3] points of the scan at `stamp`: each one's track number or 0, and whether it then moved."""
+        """Returns, for the [N, 3] points of the scan at `stamp`, each one's track number or 0, and whether it moved."""
         numbers, moving = np.zeros(len(world_points), np.int32), np.zeros(len(world_points), bool)
         present = self._present(stamp)
         x = np.ascontiguousarray(world_points[:, 0])
@@ -66,16 +70,17 @@ class Tracks:
 
 
 class TrackLog:
-    """Rows are only ever added, so what `view` gave stays as it is. Past `limit`, they are thinned out in time."""
+    """A growing table of sightings. Past `limit` rows, they are thinned out in time."""
 
     def __init__(self, start: Tracks, limit: int = MAX_ROWS) -> None:
         self._table, self._count, self._limit = start, len(start), limit
 
     def view(self) -> Tracks:
+        """Returns the rows so far, without a copy. Rows are only ever added, so the view stays as it is."""
         return self._table[: self._count]
 
     def add(self, *row: Any) -> None:
-        """Takes one value for each of `Tracks`' columns."""
+        """Appends a row, given as one value for each of `Tracks`' columns."""
         if self._count == len(self._table):
             kept = self._thinned() if self._count >= self._limit else self._table
             room = max(min(2 * len(kept), self._limit), len(kept) + 64)
@@ -97,7 +102,7 @@ class TrackLog:
 
 
 def axes(yaw: float) -> np.ndarray:
-    """[3, 3] with a box's axes as its columns."""
+    """Returns the [3, 3] rotation by a yaw, whose columns are a box's axes."""
     cosine, sine = np.cos(yaw), np.sin(yaw)
     return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
 

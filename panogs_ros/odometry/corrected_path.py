@@ -1,4 +1,4 @@
-"""The path as odometry gave it, and as the loops have corrected it."""
+"""The sensor's path as odometry gave it, and as closed loops have corrected it."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -11,11 +11,14 @@ from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.motion import Tracks
 from panogs_ros.odometry.pose_graph import PoseGraph, PoseGraphState
 
-_STRIDE = 0.25  # ranges between nodes
+_STRIDE = 0.25  # of the sensor's range, between nodes. Closer ones would bend the path more finely, but solve slower.
 
 
 class CorrectedPath:
-    """Its poses count from the world's zero, and the graph's from the map's `origin`. `reach` is the sensor's."""
+    """The pose of every scan, with the pose graph that corrects them.
+
+    Its poses are in the world, and the graph's count from the map's `origin`. `reach` is the sensor's range in metres.
+    """
 
     def __init__(self, origin: np.ndarray, reach: float) -> None:
         self.origin = origin
@@ -27,11 +30,11 @@ class CorrectedPath:
 
     @property
     def correction(self) -> np.ndarray:
-        """world_from_odometry, from now on."""
+        """The world_from_odometry for the scans to come."""
         return self._world_from_map @ self.graph.correction @ self._map_from_world
 
     def restore(self, trajectory: Trajectory, loops: np.ndarray) -> None:
-        """Takes up a stored path, in which the loops are closed already."""
+        """Starts from a stored map's path, in which the loops are closed already."""
         graph, tied = self.graph, set(loops.ravel().tolist()) | {len(trajectory.stamps) - 1}
         self.stamps, self.poses = trajectory.stamps.tolist(), list(trajectory.poses)
         self._stored = len(self.stamps)
@@ -51,6 +54,7 @@ class CorrectedPath:
         self.stamps = [stamp - nanoseconds for stamp in self.stamps]
 
     def add(self, stamp: int, odometry_from_sensor: np.ndarray) -> None:
+        """Appends a scan's pose, as odometry gave it."""
         self.stamps.append(stamp)
         self.poses.append(odometry_from_sensor)
 
@@ -60,6 +64,7 @@ class CorrectedPath:
         return self.graph.relocate(correction, self._map_from_world @ self.poses[-1], radius)
 
     def row(self, stamp: int) -> int:
+        """Returns the index in the path of the scan with this stamp."""
         return bisect_left(self.stamps, stamp)
 
     def advance(self, row: int, always: bool = False) -> bool:
@@ -76,6 +81,7 @@ class CorrectedPath:
         return True
 
     def trajectory(self) -> Trajectory:
+        """Returns the whole path with the corrections applied."""
         stamps, poses = np.array(self.stamps, np.int64), np.array(self.poses)
         if self._has_moved:
             poses = self._corrections(np.arange(len(poses))) @ poses
@@ -83,10 +89,10 @@ class CorrectedPath:
         return Trajectory(stamps, poses)
 
     def corrected(self, tracks: Tracks) -> Tracks:
-        """Each sighting moves with its scan."""
+        """Returns the tracks with each sighting moved by the correction of its scan."""
         if not self._has_moved:
             return tracks
-        return _carried(tracks, self._corrections(np.searchsorted(self.stamps, tracks.stamps)))
+        return _transformed(tracks, self._corrections(np.searchsorted(self.stamps, tracks.stamps)))
 
     @property
     def _has_moved(self) -> bool:
@@ -99,8 +105,8 @@ class CorrectedPath:
         return np.column_stack(entries).reshape(-1, 4, 4)
 
 
-def _carried(tracks: Tracks, moves: np.ndarray) -> Tracks:
-    """By a [4, 4] transform for each row."""
+def _transformed(tracks: Tracks, moves: np.ndarray) -> Tracks:
+    """Moves each row of the tracks by its own [4, 4] transform."""
     centres, velocities = (np.einsum("nij,nj->ni", moves[:, :3, :3], v) for v in (tracks.centres, tracks.velocities))
     yaws, velocities = (tracks.yaws + yaw_of(moves)).astype(np.float32), velocities.astype(np.float32)
     return replace(tracks, centres=centres + moves[:, :3, 3], velocities=velocities, yaws=yaws)

@@ -17,7 +17,7 @@ from panogs_ros.odometry.surfaces import Surfaces
 
 # Sizes below are shares of the lever: the usual distance in metres to what the sensor sees.
 _LEVER = {"lidar": 10.0, "depth": 3.0}
-_UNSEEN = 0.003  # A change so small does not show in the map: 3 cm for a LiDAR.
+_NEGLIGIBLE = 0.003  # A change so small does not show in the map: 3 cm for a LiDAR.
 _SUDDEN = 0.015  # A step that is so far from the one before it is checked.
 _ROUTINE = 0.1  # the largest correction that may be only the undoing of drift
 _CATCH_UP = 0.5  # of travel, over which such a correction is taken in
@@ -28,7 +28,9 @@ _ON_SURFACE = 0.1  # cells from a surface, within which a point lies on it
 
 
 @dataclass(frozen=True, eq=False)
-class _Seen:
+class _PosedScan:
+    """What is kept of a frame, to compare it with the next."""
+
     stamp: int
     returns: np.ndarray  # [N, 3]
     given: np.ndarray  # world_from_sensor
@@ -36,7 +38,7 @@ class _Seen:
 
 
 class JumpFilter:
-    """Until the first jump, the smooth frame is the world.
+    """Turns given poses that may jump into smooth ones. Until the first jump, the smooth frame is the world.
 
     A lone or large correction is never taken in: the map moves with it instead. The small ones of a localiser that
     corrects all the time are taken in over a few metres. They undo drift, which would smear the map.
@@ -45,7 +47,7 @@ class JumpFilter:
     def __init__(self) -> None:
         self.world_from_smooth: np.ndarray | None = None  # None while the two are the same
         self.has_just_jumped = False
-        self._last: _Seen | None = None
+        self._last: _PosedScan | None = None
         self._motion: Motion | None = None
         self._agility = 0.0  # levers: how sudden a step lately proved to be real, as in thinned frames
         self._pose = np.eye(4)  # smooth_from_sensor
@@ -53,8 +55,8 @@ class JumpFilter:
         self._quiet, self._correcting = np.inf, 0.0  # levers of travel since the last correction, and since the first
 
     def add(self, frame: Frame, returns: np.ndarray, world_from_sensor: np.ndarray) -> np.ndarray:
-        """Gives smooth_from_sensor. `returns` are [N, 3] of the frame's points."""
-        last, now = self._last, _Seen(frame.stamp, returns, world_from_sensor, frame.odom_from_sensor)
+        """Returns the frame's smooth pose, smooth_from_sensor. `returns` are [N, 3] of its points."""
+        last, now = self._last, _PosedScan(frame.stamp, returns, world_from_sensor, frame.odom_from_sensor)
         self._last = now
         if last is None:
             self._pose = world_from_sensor
@@ -64,13 +66,13 @@ class JumpFilter:
         step = self._true_step(last, now, given, lever)
         self._motion = Motion.between(np.eye(4), step, seconds)
         correction, travel = _apart(given, step, lever), _apart(np.eye(4), step, lever)
-        self.has_just_jumped = correction > _UNSEEN
+        self.has_just_jumped = correction > _NEGLIGIBLE
         if not self._is_routine(correction, travel) and self.has_just_jumped:
             self._goal_from_world = self._goal_from_world @ last.given @ step @ np.linalg.inv(now.given)
         pose, goal = self._pose @ step, self._goal_from_world @ now.given
-        arrived = _apart(pose, goal, lever) <= _UNSEEN
+        arrived = _apart(pose, goal, lever) <= _NEGLIGIBLE
         self._pose = goal if arrived else interpolate(pose, goal, min(travel / _CATCH_UP, 1))
-        self._compare(lever)
+        self._update_correction(lever)
         return self._pose
 
     def move_to(self, smooth_from_sensor: np.ndarray, frame: Frame) -> None:
@@ -78,12 +80,13 @@ class JumpFilter:
         if not np.array_equal(smooth_from_sensor, self._pose):
             self._goal_from_world = smooth_from_sensor @ np.linalg.inv(self._pose) @ self._goal_from_world
             self._pose = smooth_from_sensor
-            self._compare(_LEVER[frame.sensor])
+            self._update_correction(_LEVER[frame.sensor])
 
-    def _compare(self, lever: float) -> None:
+    def _update_correction(self, lever: float) -> None:
+        """Updates `world_from_smooth` from the newest given and smooth poses."""
         assert self._last
         given = self._last.given
-        if _apart(self._pose, given, lever) > _UNSEEN:
+        if _apart(self._pose, given, lever) > _NEGLIGIBLE:
             self.world_from_smooth = given @ np.linalg.inv(self._pose)
         else:  # The poses have never jumped, or have jumped back.
             self.world_from_smooth, self._goal_from_world, self._pose = None, np.eye(4), given
@@ -91,11 +94,11 @@ class JumpFilter:
     def _is_routine(self, correction: float, travel: float) -> bool:
         """Whether a correction is small, and the localiser has been making them for a lever or more."""
         self._quiet, self._correcting = self._quiet + travel, self._correcting + travel
-        if correction > _UNSEEN / 100:
+        if correction > _NEGLIGIBLE / 100:
             self._quiet, self._correcting = 0.0, self._correcting if self._quiet < 1 else 0.0
         return self._correcting > 1 and correction < _ROUTINE
 
-    def _true_step(self, last: _Seen, now: _Seen, given: np.ndarray, lever: float) -> np.ndarray:
+    def _true_step(self, last: _PosedScan, now: _PosedScan, given: np.ndarray, lever: float) -> np.ndarray:
         """How the sensor moved, as last_from_now. `given` is what the poses say."""
         step = given if last.odom is None or now.odom is None else np.linalg.solve(last.odom, now.odom)
         seconds = (now.stamp - last.stamp) / 1e9

@@ -16,12 +16,12 @@ from panogs_ros.odometry.vertical import Sample, Z, find_first_up, find_up, is_c
 _LEVEL = {"lidar": np.radians(5), "depth": np.radians(12)}
 _ROAD = np.radians(2.5)  # A level sensor sees an ordinary road tilted by up to this much.
 _SLOPE = np.radians(20)  # the steepest streets
-_ROUGH = np.radians(45)  # how far up may be from the nearest of a sensor's axes
+_ROUGH = np.radians(45)  # how far up may be from a rough hint, such as the nearest of a sensor's axes
 _BASE = 8.0  # the score for agreeing with the base, which outweighs any mounting, however unusual
 _HELD = np.radians(120)  # the most that a hand-held rig leans
 _AXES = (*np.eye(3), *-np.eye(3))
 _CHECKED_AT = (0, 2, 4, 7, 11, 16, 22, 30)  # seconds into the run, at which a scan is kept for the check
-_CHECKED_WITH = (5, len(_CHECKED_AT))  # scans
+_CHECKED_WITH = (5, len(_CHECKED_AT))  # kept scans at which the check is made: once early, and once with all
 _ENOUGH = 1000  # returns, to show the shape of a scene
 _SOURCES = {"gravity": "gravity", "base": "the robot's base"}
 
@@ -101,13 +101,14 @@ def survey_start(frames: Sequence[Frame]) -> np.ndarray | None:
 
 
 class LevelCheck:
-    """A depth camera's first view can mislead. This looks at later ones, and records a fault if the world is tilted."""
+    """Records a fault if later views show that the world is tilted, as a depth camera's first view can mislead."""
 
     def __init__(self, stats: RunStats) -> None:
         self._stats, self._samples = stats, list[Sample]()
         self._start: int | None = None
 
     def add(self, scan: Scan) -> None:
+        """Takes each located scan, and keeps a few for the check."""
         frame, samples = scan.frame, self._samples
         sure = ("gravity", "base") if frame.world_from_sensor is None else ("gravity", "base", "survey")
         if frame.sensor != "depth" or (frame.up and frame.up.source in sure):
@@ -177,7 +178,7 @@ def _up_with_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up | N
 
 
 def _weigh(sample: Sample, ground: np.ndarray, told: Up | None) -> Up:
-    """Gravity wins over the ground. So does the base, unless its transform was plainly never measured."""
+    """Chooses between the ground's up and the recording's. Gravity wins, and so does a base that is plausible."""
     if told and told.source in ("gravity", "base"):
         apart = angle_between(ground, told.direction)
         refuted = apart > _LEVEL[sample.sensor] and is_confirmed(sample, ground, told.direction)
@@ -187,7 +188,7 @@ def _weigh(sample: Sample, ground: np.ndarray, told: Up | None) -> Up:
 
 
 def _snapped(up: Up, axes: np.ndarray, within: float, sample: Sample | None = None) -> Up:
-    """A world with y up or z down is level but for its names, and its axis is more exact than any estimate."""
+    """Snaps `up` to the nearest of the [3, 3] axes `within` radians, since an axis is more exact than an estimate."""
     axis = max((*axes, *-axes), key=lambda axis: axis @ up.direction)
     apart = angle_between(axis, up.direction)
     if apart > within or (sample and apart > _ROAD and is_confirmed(sample, up.direction, axis)):
@@ -196,6 +197,7 @@ def _snapped(up: Up, axes: np.ndarray, within: float, sample: Sample | None = No
 
 
 def _told_score(told: Up | None, up: np.ndarray) -> float:
+    """Scores how well a direction agrees with the up that the recording tells."""
     if told is None:
         return 0.0
     if told.source == "convention":
@@ -206,5 +208,5 @@ def _told_score(told: Up | None, up: np.ndarray) -> float:
 
 
 def _axis_score(up: np.ndarray, axes: np.ndarray) -> float:
-    """Most given poses have z up, and most others have one of their [3, 3] axes up or down."""
+    """Scores a direction by the [3, 3] axes of the given poses. Most have z up, and the rest another axis."""
     return max(near(up, axes[2]) + 2.5, *(near(up, axis) + 1 for axis in (*axes, *-axes)), 0)

@@ -12,7 +12,7 @@ from panogs_ros.odometry.registration import orthonormal, thin
 from panogs_ros.odometry.voxel_map import VoxelMap, one_per_voxel
 
 _ICP_POINTS = 1500  # more fit KITTI no better
-_MAX_STEPS = 30
+_MAX_STEPS = 30  # of ICP, which bounds the time for a scan that does not settle
 _SETTLED = 0.005  # voxels; ICP ends at a step this small
 _STALE = 0.1  # voxels that the points may move before their planes are looked up again
 _FINEST = 0.1  # voxels; the last width of the robust kernel, and about the error of a point
@@ -35,24 +35,26 @@ class Alignment:
 
     @property
     def constrained(self) -> bool:
+        """Whether the scan fixed all six directions of motion."""
         return self.support >= MIN_SUPPORT
 
 
 class PlaneMap:
-    """The surroundings of the sensor, as far as 100 voxels."""
+    """A local map for point-to-plane ICP. It reaches 100 voxels from the sensor."""
 
     def __init__(self, voxel: float, centre: np.ndarray | None = None) -> None:
         self.voxel, self.reach = voxel, 100 * voxel
         self._voxels, self._centre = VoxelMap(voxel), np.zeros(3) if centre is None else centre
 
     def add(self, points: np.ndarray, map_from_sensor: np.ndarray) -> None:
+        """Adds a scan's [N, 3] points. Now and then, it forgets what is out of reach."""
         position = map_from_sensor[:3, 3]
         if np.linalg.norm(position - self._centre) > self.reach / 4:
             self._voxels, self._centre = self.resampled(self.voxel, position)._voxels, position
         self._voxels.add(transform(map_from_sensor, points))
 
     def resampled(self, voxel: float, position: np.ndarray) -> "PlaneMap":
-        """A copy with another voxel size, of what is within reach of the sensor's [3] position."""
+        """Returns a copy with another voxel size, of what is within reach of the sensor's [3] position."""
         copy, known = PlaneMap(voxel, position), self._voxels.points() - position
         copy.add(known.compress(squared_lengths(known) < copy.reach**2, 0), rigid(translation=position))
         return copy
@@ -103,7 +105,7 @@ class PlaneMap:
         return planes.normals * (planes.flatness > _FLAT)[:, None]
 
     def search(self, points: np.ndarray, guess: np.ndarray, traffic: bool = False) -> Alignment:
-        """Like `align`, from 5 voxels and 15 degrees off."""
+        """Places a scan like `align`, from a guess that may be 5 voxels and 15 degrees off."""
         pose = match_scan(thin(points, self.voxel / 4), self._voxels.points(), guess, self.voxel)
         return self.align(points, pose, self.voxel / 2, traffic=traffic)
 

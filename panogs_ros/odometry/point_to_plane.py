@@ -2,7 +2,7 @@
 
 In a corridor, a thousand points on the walls have normals that lean a little by noise. Together they would outvote the
 few points on a door frame, and hold the sensor still. So in a weak direction only the points that face it have a vote,
-as in X-ICP (Tuna et al., 2023). A direction that too few points face is left as it was guessed.
+as in X-ICP (Tuna et al., 2024). A direction that too few points face is left as it was guessed.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _WEAK = 0.1  # of the points' whole weight; a direction with less is weak
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """One ICP update of the sensor's pose, and how well the points fix it."""
+
     shift: np.ndarray  # [3] metres
     turn: np.ndarray  # [3] a rotation vector, about the sensor
     size: float  # about how many metres the points move

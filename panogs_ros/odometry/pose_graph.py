@@ -8,17 +8,19 @@ from scipy.sparse.csgraph import dijkstra
 
 from panogs_ros.core.geometry import invert, separation
 
-_TURNING, _SLIPPING = 0.003, 0.01  # radians and strides: the standard deviations of odometry over one stride
-_AFAR = 4  # a match is as unsure as odometry over this many times its distance, since far views overlap little
+_ROTATION_SIGMA, _SHIFT_SIGMA = 0.003, 0.01  # radians and strides: odometry's standard deviations over a stride
+_LOOP_LENGTH = 4  # A loop is as unsure as odometry over this many times its span, since far views overlap little.
 _SLACKS = (1, 2, 4)  # times those deviations; the last fits poor wheel odometry
 _ROBUST = 3.0  # standard deviations, beyond which a loop or a localiser's pose counts for less and less
-_LOCALISED = (0.05, 0.025)  # radians and strides: the standard deviations of a localiser's pose
+_LOCALISER_SIGMAS = (0.05, 0.025)  # radians and strides: the standard deviations of a localiser's pose
 _MOST_DRIFT = (0.35, 0.1)  # radians, and a share of the whole way; a larger jump is no drift, but a new frame
 _SHORTEST = 0.1  # strides; no edge is taken as surer
 
 
 @dataclass(frozen=True, eq=False)
 class _Edge:
+    """A measured step between two nodes: odometry between neighbours, and else a loop."""
+
     first: int
     second: int
     first_from_second: np.ndarray
@@ -31,7 +33,7 @@ class _Edge:
 
 @dataclass(frozen=True, eq=False)
 class PoseGraphState:
-    """A pose graph as arrays."""
+    """A pose graph as arrays, for a checkpoint."""
 
     rows: np.ndarray  # [N]
     poses: np.ndarray  # [N, 4, 4]
@@ -43,7 +45,10 @@ class PoseGraphState:
 
 
 class PoseGraph:
-    """Odometry's frame never jumps. A node's place in the map is its correction times its pose by odometry."""
+    """Poses along the path, linked by odometry and by loops. `stride` is the metres between nodes.
+
+    Odometry's frame never jumps. A node's pose in the map is its correction times its pose by odometry.
+    """
 
     def __init__(self, stride: float) -> None:
         self.stride = stride
@@ -61,9 +66,11 @@ class PoseGraph:
         return len(self.rows)
 
     def is_due(self, pose: np.ndarray) -> bool:
+        """Says whether an odometry pose is far enough from the last node to become the next."""
         return not self.rows or bool(np.linalg.norm(pose[:3, 3] - self.poses[-1][:3, 3]) >= self.stride)
 
     def add(self, row: int, pose: np.ndarray) -> None:
+        """Appends a node for this row of the trajectory, and links it to the last one by odometry."""
         if self.rows:
             step = invert(self.poses[-1]) @ pose
             self._link(len(self) - 1, len(self), step, float(np.linalg.norm(step[:3, 3])))
@@ -73,32 +80,32 @@ class PoseGraph:
         self._localised.append(self.correction)
 
     def placed(self, node: int) -> np.ndarray:
-        """map_from_sensor."""
+        """Returns a node's corrected pose, map_from_sensor."""
         return self.corrections[node] @ self.poses[node]
 
     def positions(self) -> np.ndarray:
-        """[N, 3] in the map."""
+        """Returns the nodes' [N, 3] corrected positions in the map."""
         return (np.array(self.corrections) @ np.array(self.poses))[:, :3, 3]
 
     def nearest(self, sensor_origin: np.ndarray, among: int) -> int:
-        """Of the newest few nodes, to a point in odometry's frame."""
+        """Returns which of the newest `among` nodes is nearest to a point in odometry's frame."""
         return min(range(len(self))[-among:], key=lambda node: np.linalg.norm(self.poses[node][:3, 3] - sensor_origin))
 
     def distances(self, node: int) -> np.ndarray:
-        """[N] metres of odometry on the shortest way to each node. A closed loop is a short cut."""
+        """Returns the [N] metres of odometry from one node to each. A closed loop is a short cut."""
         edges = [(edge.first, edge.second, edge.length) for edge in self._trusted()]
         first, second, lengths = np.reshape(edges, (-1, 3)).T
         graph = csr_array((lengths, (first.astype(np.int32), second.astype(np.int32))), (len(self), len(self)))
         return dijkstra(graph, directed=False, indices=node)
 
     def tie(self, old: int, new: int, map_from_new: np.ndarray) -> None:
-        """Notes where the `new` node is, as judged by what was mapped at the `old`. Nothing moves until `solve`."""
+        """Adds a loop: where the `new` node is, by what was mapped at the `old`. Nothing moves until `solve`."""
         step = invert(self.placed(old)) @ map_from_new
-        self._link(old, new, step, _AFAR * float(np.linalg.norm(step[:3, 3])))
+        self._link(old, new, step, _LOOP_LENGTH * float(np.linalg.norm(step[:3, 3])))
         self.loops.append((self.rows[old], self.rows[new]))
 
     def true_loops(self) -> list[tuple[int, int]]:
-        """The tied rows, without the loops that the others have outvoted."""
+        """Returns the pairs of rows that loops join, without the loops that the others have outvoted."""
         false = {(self.rows[edge.first], self.rows[edge.second]) for edge in (self._edges[row] for row in self._false)}
         return [loop for loop in self.loops if loop not in false]
 
@@ -116,7 +123,7 @@ class PoseGraph:
         return self._replace([*corrections[:first], *[correction] * (len(self) - first)])
 
     def solve(self, radius: float = 0) -> dict[int, np.ndarray]:
-        """Returns how nodes have moved, as after_from_before.
+        """Optimises the graph, and returns how nodes have moved, as after_from_before.
 
         The first node stays. Under a localiser the newest ones stay instead, those within `radius` of the sensor, and
         each of the others is drawn to where the localiser had it.
@@ -130,12 +137,14 @@ class PoseGraph:
         return moves
 
     def state(self) -> PoseGraphState:
+        """Returns the graph as arrays, for a checkpoint."""
         edges = tuple(map(np.array, zip(*(vars(edge).values() for edge in self._edges), strict=True)))
         rows, poses, corrections = np.array(self.rows), np.array(self.poses), np.array(self.corrections)
         localised, false = (np.array(self._localised),), tuple(sorted(self._false))
         return PoseGraphState(rows, poses, corrections, np.array(self.loops), edges, localised, false)
 
     def load_state(self, state: PoseGraphState) -> None:
+        """Restores the graph from a checkpoint."""
         self.rows, self.poses, self.corrections = state.rows.tolist(), list(state.poses), list(state.corrections)
         self.correction, self.loops = self.corrections[-1], [(old, new) for old, new in state.loops.tolist()]
         self._localised = list(state.localised[0] if state.localised else state.corrections)
@@ -162,7 +171,7 @@ class PoseGraph:
         for node in range(len(self)):
             values.insert(node, gtsam.Pose3(self.placed(node)))
         huber, cauchy = models.mEstimator.Huber(_ROBUST), models.mEstimator.Cauchy(_ROBUST)
-        sigmas = np.repeat(np.multiply(_LOCALISED, (1, self.stride)), 3)
+        sigmas = np.repeat(np.multiply(_LOCALISER_SIGMAS, (1, self.stride)), 3)
         localiser = models.Robust(huber, models.Diagonal.Sigmas(sigmas))
         # Huber's kernel finds the majority from any start. Cauchy's then frees the path from the rest.
         for kernel in (huber, cauchy) if slack else (None,):
@@ -195,7 +204,7 @@ class PoseGraph:
 
     def _sigmas(self, edge: _Edge) -> np.ndarray:
         """The edge's standard deviations, in radians and in metres."""
-        return np.array([_TURNING, _SLIPPING * self.stride]) * np.sqrt(edge.length / self.stride)
+        return np.array([_ROTATION_SIGMA, _SHIFT_SIGMA * self.stride]) * np.sqrt(edge.length / self.stride)
 
     def _is_contradicted(self, edge: _Edge, poses: list[np.ndarray]) -> bool:
         metres, radians = separation(poses[edge.first] @ edge.first_from_second, poses[edge.second])

@@ -16,7 +16,7 @@ _GRAZING = 0.03  # radians; a plane through the sensor is one ring that bends ar
 
 @dataclass(frozen=True, eq=False)
 class Surfaces:
-    """Each point stands for about the same area. All are in the sensor's frame."""
+    """A scan thinned to points of about equal area, with their normals, in the sensor's frame."""
 
     points: np.ndarray  # [N, 3]
     normals: np.ndarray  # [N, 3] unit vectors that face the sensor; zero where the surface is not flat
@@ -25,7 +25,7 @@ class Surfaces:
 
     @staticmethod
     def of(returns: np.ndarray) -> "Surfaces":
-        """Takes [M, 3] points, all of which are returns."""
+        """Finds the surfaces of [M, 3] points, all of which are returns."""
         cell = float(np.percentile(np.linalg.norm(returns, axis=1), 90)) / _CELLS
         points = thin(returns, cell)
         tree = cKDTree(points)
@@ -39,4 +39,5 @@ class Surfaces:
 
     @property
     def flat(self) -> np.ndarray:  # [N] bool
+        """Says which points have a normal."""
         return np.count_nonzero(self.normals, axis=1) > 0

@@ -1,6 +1,6 @@
-"""Odometry from the scans themselves: KISS-ICP's loop, with a motion model that knows the time.
+"""Odometry from the scans themselves: predict with a steady velocity, deskew, register, and extend the local map.
 
-A depth camera is first placed by its pictures.
+A LiDAR is registered by point-to-plane ICP. A depth camera is first placed by the keypoints in its images.
 """
 
 import numpy as np
@@ -10,10 +10,11 @@ from panogs_ros.core.geometry import rigid, separation
 from panogs_ros.core.run_stats import RunStats
 from panogs_ros.core.trajectory import STILL, Motion
 from panogs_ros.odometry.landmarks import Landmarks, find_keypoints
-from panogs_ros.odometry.local_maps import DepthSurroundings, LidarSurroundings, voxels_apart
+from panogs_ros.odometry.local_maps import DepthLocalMap, LidarLocalMap, voxels_apart
 from panogs_ros.odometry.plane_map import AMPLE_SUPPORT, Alignment
 
-MAX_COAST = 2.0  # seconds; over a longer gap the last velocity says little
+_GAP = 2.5  # times the last interval; after a longer one, scans were dropped and the pose is searched for
+_MAX_COAST = 2.0  # seconds; over a longer gap the last velocity says little
 _SLIPPED = 0.5  # a scan with less than this share of the last one's support has probably slipped
 _FAR_MOVE, _MAX_ROUNDS = 0.3, 4  # voxels by which ICP must move a scan to be run again, and how often it may run
 _MAX_BLIND = 8  # scans in a row whose motion may be guessed before the path counts as spoiled
@@ -36,7 +37,7 @@ class Tracker:
         self._stats, self._landmarks = stats, Landmarks()
         if keypoints := find_keypoints(frame, points):
             self._landmarks.add(keypoints, np.eye(4), placed=False)
-        self._map = (LidarSurroundings if frame.sensor == "lidar" else DepthSurroundings)(points, np.eye(4))
+        self._map = (LidarLocalMap if frame.sensor == "lidar" else DepthLocalMap)(points, np.eye(4))
         self._last = points, times
         self._first_stamp, self._stamp, self._middle = frame.stamp, frame.stamp, _middle(times)
         self._pose, self._interval = np.eye(4), 0.0
@@ -44,7 +45,7 @@ class Tracker:
         self._blind_scans = 0
 
     def track(self, frame: Frame, points: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-        """first_from_sensor at the frame's stamp, from [N, 3] of its points, measured `times` seconds after it."""
+        """Returns first_from_sensor at the frame's stamp, from [N, 3] of its points and their times in seconds."""
         stamp, middle, keypoints = frame.stamp, _middle(times), find_keypoints(frame, points)
         elapsed = (stamp - self._stamp) / 1e9
         interval = max(elapsed + middle - self._middle, elapsed / 2)
@@ -59,7 +60,7 @@ class Tracker:
             self._map.add(_deskew(self.motion, points, times), pose)
         if keypoints:
             self._landmarks.add(keypoints, pose, placed=seen is not None)
-        self._judge(frame, alignment)
+        self._note_quality(frame, alignment)
         self._last, self._pose = (points, times), pose
         self._stamp, self._middle, self._interval = stamp, middle, interval
         return pose @ self.motion.over(-middle)
@@ -67,12 +68,12 @@ class Tracker:
     def _align(
         self, points: np.ndarray, times: np.ndarray | None, interval: float, seen: np.ndarray | None
     ) -> Alignment:
-        """Starts from the pose that the pictures show, if they were `seen`, and else from a steady velocity."""
-        deskewed, coast, found = _deskew(self.motion, points, times), min(interval, MAX_COAST), []
-        if seen is not None and isinstance(self._map, DepthSurroundings):
+        """Registers a sweep from the pose that keypoints gave, if it was `seen`, and else from a steady velocity."""
+        deskewed, coast, found = _deskew(self.motion, points, times), min(interval, _MAX_COAST), []
+        if seen is not None and isinstance(self._map, DepthLocalMap):
             return self._map.refine(deskewed, seen)
         guess = self._pose @ self.motion.over(coast)
-        if interval <= 2.5 * self._interval:
+        if interval <= _GAP * self._interval:
             found.append(self._settle(points, times, interval, guess, deskewed))
             if self._support < AMPLE_SUPPORT or found[0].support > _SLIPPED * self._support:
                 return found[0]
@@ -98,7 +99,7 @@ class Tracker:
                 deskewed = _deskew(Motion.between(self._pose, pose, interval), points, times)
             alignment = self._map.align(deskewed, pose, lags)
             moved = voxels_apart(pose, alignment.map_from_sensor, self._map.voxel)
-            if moved < _FAR_MOVE or isinstance(self._map, DepthSurroundings):
+            if moved < _FAR_MOVE or isinstance(self._map, DepthLocalMap):
                 break
             pose, deskewed = alignment.map_from_sensor, None
         return alignment
@@ -117,7 +118,7 @@ class Tracker:
                 self._pose = self.motion.over(self._middle)
             self._map = type(self._map)(_deskew(self.motion, *self._last), self._pose, voxel)
 
-    def _judge(self, frame: Frame, alignment: Alignment) -> None:
+    def _note_quality(self, frame: Frame, alignment: Alignment) -> None:
         """Notes how well a scan was placed, and names a stretch where the motion could not be measured."""
         self.constrained, self.information = alignment.constrained, alignment.information
         # When a LiDAR's view opens at once, the little that it saw before may have given a wrong velocity.

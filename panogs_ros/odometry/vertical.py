@@ -40,13 +40,14 @@ class Sample:
 
     @staticmethod
     def of(frame: Frame, returns: np.ndarray, shared_from_sensor: np.ndarray) -> "Sample":
-        """Takes [N, 3] of the frame's returns, and a [4, 4] pose."""
+        """Makes a sample from [N, 3] of the frame's returns, and its [4, 4] pose."""
         cameras = [image.camera_from_sensor[:3, :3] for image in frame.images]
         cameras = cameras or [OPTICAL_FROM_SENSOR[:3, :3]] * (frame.sensor == "depth")
         return Sample(Surfaces.of(returns), frame.sensor, tuple(cameras), shared_from_sensor[:3, :3])
 
     @property
-    def normals(self) -> np.ndarray:  # [N, 3] of the flat points
+    def normals(self) -> np.ndarray:
+        """The [N, 3] normals of the flat points, in the shared frame."""
         return self.surfaces.normals[self.surfaces.flat] @ self.shared_from_sensor.T
 
     @property
@@ -56,6 +57,7 @@ class Sample:
         return [self.shared_from_sensor @ top for top in tops]
 
     def scene_score(self, up: np.ndarray) -> float:
+        """Scores how much the scan looks like a floor with things on it, if this direction is up."""
         up = up @ self.shared_from_sensor
         return _scene_score(self.surfaces, up) + (_width_score(self.surfaces, up) if self.sensor == "lidar" else 0)
 
@@ -145,6 +147,7 @@ def _main_directions(normals: np.ndarray) -> list[np.ndarray]:
 
 
 def _scene_score(surfaces: Surfaces, up: np.ndarray) -> float:
+    """Scores a direction by how level and upright the surfaces are, and by the floor and ceiling that it gives."""
     along, heights, flat = surfaces.normals @ up, surfaces.points @ up, surfaces.flat
     facing_up, facing_down = along > np.cos(_SPREAD), along < -np.cos(_SPREAD)
     square = facing_up | facing_down | (flat & (abs(along) < np.sin(_SPREAD)))
@@ -181,14 +184,14 @@ def _outermost(
 
 
 def _width_score(surfaces: Surfaces, up: np.ndarray) -> float:
-    """What a LiDAR sees is wider than it is tall."""
+    """Scores a direction by how flat the scan then is, since what a LiDAR sees is wider than it is tall."""
     heights = surfaces.points @ up
     tall, wide = heights.std(), np.sqrt(max(surfaces.points.var(0).sum() - heights.var(), 0) / 2)
     return float(1.5 * np.clip(np.log((wide + surfaces.cell) / (tall + surfaces.cell)), -1, 2.5))
 
 
 def _lidar_score(up: np.ndarray) -> float:
-    """Most LiDARs are upright. Some are pitched or upside down, and a few lie on their side."""
+    """Scores a LiDAR's mounting. Most are upright, some are pitched or upside down, and a few lie on a side."""
     return max(near(up, Z), near(up, Z, 40) - 1, near(up, -Z) - 1.5, -2.5)
 
 

@@ -9,7 +9,7 @@ from panogs_ros.voxels.plane_fit import fit_plane
 
 _SPACING = 0.25  # voxels between the points that are kept
 _PER_VOXEL = 20  # points; a flat surface fills about 14 at that spacing
-_MIN_NEIGHBOURS = 5
+_MIN_NEIGHBOURS = 5  # points for a plane; three always lie on one, and four often do
 _NEAR = 0.55  # voxels; the radius of the small neighbourhood, which competes with that of a whole voxel
 _ROUGHNESS = 0.03  # voxels; no surface counts as thinner, so that a few points in a row make no plane
 # The sine of the angle between a ray and a surface. One ring of a LiDAR looks like a plane through the sensor.
@@ -28,13 +28,15 @@ class Voxels(NamedTuple):
 
 
 class Planes(NamedTuple):
+    """The surface of a map near each of N places."""
+
     points: np.ndarray  # [N, 3] the map's nearest point
     normals: np.ndarray  # [N, 3] zeros where there is no plane
     flatness: np.ndarray  # [N] from 0 for no plane to nearly 1; -1 where the map has no point within a voxel
 
 
 class VoxelMap:
-    """Keeps the first points that fall into each voxel, so that later errors do not move a surface."""
+    """A hashed grid that keeps the first points in each voxel, so that later errors do not move a surface."""
 
     def __init__(self, size: float) -> None:
         self._voxels, self._used = _empty(size, 0), 0
@@ -48,10 +50,11 @@ class VoxelMap:
         self._used = _insert(self._voxels, self._used, points)
 
     def points(self) -> np.ndarray:
+        """Returns all the [M, 3] points that are kept."""
         return _points(self._voxels, self._used)
 
     def planes(self, places: np.ndarray, sensor: np.ndarray) -> Planes:
-        """The surface at each of [N, 3] float64 places, which were seen from the [3] position of a sensor."""
+        """Fits the surface at each of [N, 3] float64 places, which were seen from the sensor's [3] position."""
         return Planes(*_planes(self._voxels, places, tuple(sensor.tolist())))
 
 
@@ -82,7 +85,7 @@ def _locate(points: np.ndarray, i: int, size: float) -> tuple[tuple, tuple]:
 
 @serial
 def _insert(voxels: Voxels, used: int, points: np.ndarray) -> int:
-    """Returns how many voxels are then in use."""
+    """Adds the points that are not too near to a kept one, and returns how many voxels are then in use."""
     size, keys, rows, counts, cells, offsets = voxels
     for i in range(len(points)):
         (x, y, z), (u, v, w) = _locate(points, i, size)
@@ -175,7 +178,7 @@ def _plane_within(points: np.ndarray, count: int, centre: tuple, radius: float) 
 
 @serial
 def one_per_voxel(points: np.ndarray, size: float) -> np.ndarray:
-    """The indices of the first of [N, 3] points in each voxel."""
+    """Returns the indices of the first of [N, 3] points in each voxel."""
     slots = 2
     while slots < 2 * len(points):
         slots *= 2

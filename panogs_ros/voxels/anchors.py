@@ -13,14 +13,17 @@ from panogs_ros.voxels.neighbours import LEVELS, Surface, describe
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
+    """A table of anchors, with a row for each."""
+
     points: np.ndarray  # [N, 3] float32, the mean of the voxel's returns
     # [N, 3] float32, the nearest place from which the sensor saw it
     sensor_origins: np.ndarray = field(metadata={"stored_as": "eyes"})
-    hits: np.ndarray  # [N] int32
+    hits: np.ndarray  # [N] int32, how many returns fell into it
     stamps: np.ndarray  # [N] int64, when it was last hit
 
     @classmethod
     def blank(cls, count: int) -> "Anchors":
+        """Returns so many rows of zeros."""
         points, sensor_origins = np.zeros((2, count, 3), np.float32)
         return cls(points, sensor_origins, np.zeros(count, np.int32), np.zeros(count, np.int64))
 
@@ -28,12 +31,13 @@ class Anchors:
         return len(self.points)
 
     def take(self, index: np.ndarray | slice) -> "Anchors":
-        """A slice gives a view."""
+        """Returns the rows that an index, a mask or a slice names. A slice gives a view."""
         if isinstance(index, slice):
             return Anchors(*(column[index] for column in vars(self).values()))
         return Anchors(*pick(vars(self).values(), index))
 
     def joined(self, other: "Anchors") -> "Anchors":
+        """Returns these rows followed by the other's."""
         return Anchors(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
@@ -51,19 +55,20 @@ class AnchorGrid:
 
     @property
     def anchors(self) -> Anchors:
-        """A view that later scans write into."""
+        """All the anchors, as a view that later scans write into."""
         return self._store.take(slice(len(self)))
 
     def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> np.ndarray:
         """Adds [N, 3] finite points, seen from one [3] origin or from [N, 3], and returns the anchor of each."""
         sensor_origins = np.broadcast_to(sensor_origin.astype(np.float32), points.shape)
         hits, stamps = (np.broadcast_to(each, len(points)) for each in (np.int32(1), np.int64(stamp)))
-        return self._take_in(Anchors(np.ascontiguousarray(points, np.float32), sensor_origins, hits, stamps))
+        return self._insert(Anchors(np.ascontiguousarray(points, np.float32), sensor_origins, hits, stamps))
 
     def merge(self, new: Anchors) -> np.ndarray:
-        return self._take_in(deepcopy(new))  # Each mix of read-only arrays would be compiled for in mid-run.
+        """Adds anchors from another map, and returns the number of each in this one."""
+        return self._insert(deepcopy(new))  # Each mix of read-only arrays would be compiled for in mid-run.
 
-    def _take_in(self, new: Anchors) -> np.ndarray:
+    def _insert(self, new: Anchors) -> np.ndarray:
         before = len(self)
         numbers = self._levels[0].insert(new.points)
         if len(self) > len(self._store):
@@ -77,7 +82,7 @@ class AnchorGrid:
         return numbers
 
     def around(self, which: np.ndarray) -> np.ndarray:
-        """The numbers of these anchors, of their neighbours, and of the neighbours of those."""
+        """Returns the numbers of these anchors, of their neighbours, and of the neighbours of those."""
         near = np.zeros(len(self) + 1, bool)  # The last stands for no neighbour.
         near[which] = True
         for _ in range(2):
@@ -85,7 +90,7 @@ class AnchorGrid:
         return np.flatnonzero(near[:-1])
 
     def surface(self, which: np.ndarray | None = None) -> Surface:
-        """Normals, spacings and neighbours of the anchors with these numbers, or of all."""
+        """Returns the normals, spacings and neighbours of the anchors with these numbers, or of all."""
         which = np.arange(len(self)) if which is None else which
         columns = self._store.points, self._store.sensor_origins, self._store.hits
         return describe(which.astype(np.int64), *columns, [level.cells for level in self._levels], self._members)
@@ -103,7 +108,7 @@ def _accumulate(
     hits: np.ndarray,
     stamps: np.ndarray,
 ) -> None:
-    """A beam's next return mostly lies in the same voxel, so each run of them is summed first."""
+    """Adds new points to their anchors' means. A run of points in one voxel, as a beam gives, is summed first."""
     weight, x, y, z = 0, 0.0, 0.0, 0.0
     for i in range(len(numbers)):
         anchor, point, count = np.uint32(numbers[i]), row_of(new_points, i), new_hits[i]

@@ -1,4 +1,4 @@
-"""Consecutive numbers for occupied voxels. Blocks of 4 x 4 x 4 are hashed, so that neighbours lie side by side."""
+"""A hashed index of occupied voxels. It hashes blocks of 4 x 4 x 4, so that neighbours lie side by side in memory."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ _PLACES = np.array(np.ravel_multi_index(_CUBES % 4, (4, 4, 4)), np.uint8)
 
 
 class Cells(NamedTuple):
+    """The arrays of a `VoxelIndex`, as numba kernels take them."""
+
     table: np.ndarray  # [2 B, 2] a block's key and its number; a free slot has -1 and 0
     blocks: np.ndarray  # [B, 64] int32 cell numbers, or -1. Block 0 stays empty
     size: float
@@ -40,9 +42,9 @@ class VoxelIndex:
         return numbers
 
     def nearest(self, points: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each point its own cell, else the adjacent one whose member in [cells, 3] is nearest, else -1.
+        """Finds each point's own cell, or else the adjacent one whose [cells, 3] member is nearest, or -1.
 
-        Also says where it is the point's own.
+        Also returns which points lie in their own cell.
         """
         return _nearest(self.cells, np.ascontiguousarray(points, np.float32), members)
 
@@ -54,17 +56,19 @@ def _cell_of(point: tuple, size: float) -> tuple[int, int, int]:
 
 @exact
 def _key(x: int, y: int, z: int) -> int:
-    """Of the block that holds a cell."""
+    """Returns the hash key of the block that holds a cell."""
     return (x >> 2 & _MASK) << 2 * _BITS | (y >> 2 & _MASK) << _BITS | z >> 2 & _MASK
 
 
 @exact
 def _place(x: int, y: int, z: int) -> np.uint64:
+    """Returns a cell's place within its block."""
     return np.uint64((x & 3) << 4 | (y & 3) << 2 | z & 3)
 
 
 @exact
 def _slot(table: np.ndarray, key: int) -> np.uint64:
+    """Returns the slot of the table that holds a key, or else the free one for it."""
     last = np.uint64(len(table) - 1)
     slot = np.uint64(key ^ key >> 32) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32) & last
     while table[slot, 0] != key and table[slot, 0] != -1:
@@ -89,6 +93,7 @@ def around(table: np.ndarray, blocks: np.ndarray, size: float, point: tuple, scr
 
 
 def _doubled(cells: Cells) -> Cells:
+    """Returns the same cells with room for twice as many blocks."""
     blocks, table = np.empty((2 * len(cells.blocks), 64), np.int32), np.tile([-1, 0], (4 * len(cells.blocks), 1))
     blocks[: len(cells.blocks)] = cells.blocks
     _rehash(cells.table, table)
@@ -105,7 +110,7 @@ def _rehash(old: np.ndarray, table: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def _insert(cells: Cells, points: np.ndarray, numbers: np.ndarray, start: int, used: int, count: int) -> tuple:
-    """Stops when the blocks run out. Gives the points done, the blocks used and the cells counted."""
+    """Numbers points until the blocks run out. Returns the points done, the blocks used and the cells counted."""
     table, blocks, size = cells
     last, block = -1, np.uint64(0)
     for i in range(np.uint64(start), np.uint64(len(points))):

@@ -10,22 +10,29 @@ from panogs_ros.core.vectors import dot, inlined, minus, parallel, row_of
 from panogs_ros.voxels.index import SCRATCH, Cells, around
 from panogs_ros.voxels.plane_fit import fit_plane
 
-LEVELS = 4
-NEIGHBOURS = 8
+LEVELS = 4  # of voxels, each twice as large as the last, so that the coarsest spans the gaps between far rings
+NEIGHBOURS = 8  # kept for each anchor: as many as surround it on a plane
+_MIN_CELLS = 5  # around an anchor, itself included, to fit a plane to
+_MIN_WIDTH = 0.06  # squared voxels; with less variance across them, the cells lie on a line and give no normal
 _GAP_PER_METRE = 0.04  # the widest gap to bridge: a little over the 2 degrees between a 16-beam LiDAR's rings
-_BLOCK = 1024
+_BLOCK = 1024  # anchors that a thread takes at a time
 _NOBODY = np.int64(2**63 - 1)  # as a key of `_keep_nearest`; its low half is -1
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
+    """The local shape at each of N anchors."""
+
     normals: np.ndarray  # [N, 3] unit, towards the sensor
     spacings: np.ndarray  # [N] metres between anchors
     shaped: np.ndarray  # [N] bool; false where the neighbours lie on a line, so that the normal just faces the sensor
     neighbours: np.ndarray  # [N, NEIGHBOURS] int32, the nearest anchors; -1 where there are fewer
 
     def among(self, which: np.ndarray, count: int) -> "Surface":
-        """For a surface whose rows are the anchors `which` of `count`: neighbours as rows, and without the rest."""
+        """Renumbers the neighbours as rows of this surface, which describes the anchors `which` of `count`.
+
+        Neighbours that are not among those become -1.
+        """
         rows = np.full(count + 1, -1, np.int32)
         rows[which] = np.arange(len(which))
         return replace(self, neighbours=rows[self.neighbours])
@@ -39,7 +46,7 @@ def describe(
     levels: list[Cells],
     members: np.ndarray,
 ) -> Surface:
-    """Of the anchors `which`. `members` names an anchor in each cell of each level."""
+    """Finds the surface at the anchors `which`. `members` names an anchor in each cell of each level."""
     rays, voxel = sensor_origins.take(which, 0) - points.take(which, 0), levels[0].size
     reaches = np.maximum(np.sqrt(squared_lengths(rays)), 1e-6)
     normals, spacings = rays / reaches[:, None], np.full(len(which), voxel, np.float32)
@@ -60,7 +67,7 @@ def _look_around(
     table: np.ndarray, blocks: np.ndarray, size: float, members: np.ndarray,
     normals: np.ndarray, shaped: np.ndarray, nearest: np.ndarray,
 ) -> None:  # fmt: skip
-    """On one level. Where the cells around span a surface, its normal replaces the one that faces the sensor."""
+    """Finds neighbours and normals on one level. Where the cells span no surface, the normal stays as it is."""
     for block in prange((len(rows) + _BLOCK - 1) // _BLOCK):
         scratch = np.empty(SCRATCH, np.int32)
         for i in range(block * _BLOCK, min(len(rows), (block + 1) * _BLOCK)):
@@ -77,17 +84,17 @@ def _look_around(
                 yy, yz, zz = yy + weight * b * b, yz + weight * b * c, zz + weight * c * c
                 if other != anchor:
                     _keep_nearest(nearest, row, other, a * a + b * b + c * c)
-            if count < 5:
+            if count < _MIN_CELLS:
                 continue
             axis, _, middle = fit_plane(np.float64(w), (x, y, z), (xx, xy, xz, yy, yz, zz))
-            if middle > 0.06 * size * size:
+            if middle > _MIN_WIDTH * size * size:
                 sign, shaped[row] = 1.0 if dot(axis, row_of(normals, row)) > 0 else -1.0, True
                 normals[row, 0], normals[row, 1], normals[row, 2] = sign * axis[0], sign * axis[1], sign * axis[2]
 
 
 @inlined
 def _keep_nearest(nearest: np.ndarray, row: int, other: int, distance: float) -> None:
-    """A row holds keys in order, each a distance's bits above an anchor's number. So this needs no branch."""
+    """Inserts an anchor into a row's sorted keys, without a branch. A key is a distance's bits above a number."""
     key, known = np.int64(np.float32(distance).view(np.int32)) << 32 | np.int64(other), False
     for i in range(NEIGHBOURS):
         known |= nearest[row, i] == key
