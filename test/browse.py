@@ -6,9 +6,10 @@ import socket
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import PIL.Image
-from fakes import FakeEncoder
+from fakes import COLOURS, FakeEncoder
 from playwright.sync_api import expect, sync_playwright
 from scipy.ndimage import distance_transform_edt
 from views import UTM, far_away
@@ -56,10 +57,12 @@ with sync_playwright() as playwright:
         page.wait_for_timeout(200)
     expect(page.get_by_text(NAME, exact=True)).to_be_visible()
 
-    found = known.query("green thing")
-    page.locator("form input:not([type=checkbox])").fill("green <i>thing</i>")
+    text = "find the <b>tree"
+    found = known.query(text)
+    page.locator("form input:not([type=checkbox])").fill(text)
     page.keyboard.press("Enter")
-    expect(page.get_by_text(f"Matches of “green <i>thing</i>”: {len(found)}.")).to_be_visible()
+    expect(page.get_by_text(f"Matches of “{text}”: {len(found)}.")).to_be_visible()
+    expect(page.get_by_text(f"Understood: {found.understood}")).to_be_visible()
 
     # Going to a match puts it in the middle, in its own colour, where a click then finds it.
     page.locator("input[value^=choose]:visible").click()
@@ -70,7 +73,17 @@ with sync_playwright() as playwright:
     page.mouse.click(*where(page, BACKGROUND))
     expect(page.get_by_text("Nothing is there.")).to_be_visible()
     page.mouse.click(*where(page, distinct(found[0].id)))
-    expect(page.get_by_text(f"green <i>thing</i>, instance {found[0].id},")).to_be_visible()
+    expect(page.get_by_text(f"{found[0].label}, instance {found[0].id},")).to_be_visible()
+
+    page.get_by_label("Scene graph").check()
+    expect(page.get_by_text("part of", exact=True)).to_be_visible()
+    page.get_by_text("More options").click()
+    example = np.full((40, 40, 3), COLOURS["red"], np.uint8)
+    png = {"name": "red.png", "mimeType": "image/png", "buffer": cv2.imencode(".png", example[..., ::-1])[1].tobytes()}
+    page.locator("input[type=file]").set_input_files(png)
+    expect(page.get_by_text(f"Matches of “red.png”: {len(known.query_image(example))}.")).to_be_visible()
+    page.get_by_label("Within (m)").fill("0.001")
+    expect(page.get_by_text("Matches of “red.png”: none.")).to_be_visible()
     browser.close()
 
 assert {url.removeprefix("blob:").split("/")[2] for url in requests if "//" in url[:20]} == {"127.0.0.1:8081"}
