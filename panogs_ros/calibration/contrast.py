@@ -1,8 +1,8 @@
 """Refines an extrinsic by gradient ascent on how well the contrasts of scans and images agree.
 
 Of two neighbouring points, the one that reflects more tends to fall on the brighter pixel, and two points at different
-ranges tend to fall on pixels that differ. The pairs and the brightness come from `ingest/edges.py`. The score there
-only compares a few extrinsics; this one is finer, and has a gradient.
+ranges tend to fall on pixels that differ. The measure in `ingest/edges.py` only tells gross errors. This
+score is finer, and has a gradient.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from scipy.spatial import cKDTree
 
 from panogs_ros.calibration.extrinsics import nudge
 from panogs_ros.core.camera import Camera
+from panogs_ros.core.pixels import log_brightness, shrink
 
 MOST_POINTS = 16_000  # of a view; OpenCV samples fewer than 2**15 pairs at once
 FEWEST_PAIRS, NEIGHBOURS = 50, 12  # the pairs that a view needs, and those over which range steps are averaged
@@ -64,11 +65,8 @@ def find_contrasts(view: ScanImagePair, spacing: float, count: int) -> Contrasts
     # The mean nearby is subtracted. Otherwise foliage, which is all steps, would be drawn to any busy texture.
     steps -= steps[cKDTree(rays[first[:level]]).query(rays[first[:level]], NEIGHBOURS)[1]].mean(1)
     apart = np.pad(steps, (0, len(first) - level))
-    scale = min(1.0, 4 / (spacing * camera.fx))
-    small = camera.resized(round(camera.width * scale), round(camera.height * scale))
-    gray = cv2.cvtColor(view.pixels, cv2.COLOR_RGB2GRAY)
-    tones = np.log(cv2.resize(gray, (small.width, small.height), interpolation=cv2.INTER_AREA) + np.float32(20))
-    tones = cv2.GaussianBlur(tones, (0, 0), 1)
+    gray, small = shrink(cv2.cvtColor(view.pixels, cv2.COLOR_RGB2GRAY), camera, 4 / (spacing * camera.fx))
+    tones = cv2.GaussianBlur(log_brightness(gray), (0, 0), 1)
     layers = np.dstack([tones, *np.gradient(tones, axis=(1, 0))])
     ends = points[np.stack([first, second])]
     return Contrasts(spacing, small, layers, ends, brighter.astype("f4"), apart.astype("f4"))

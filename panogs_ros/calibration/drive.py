@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-import cv2
 import numpy as np
 
 from panogs_ros.calibration.contrast import ScanImagePair
@@ -13,6 +12,7 @@ from panogs_ros.calibration.search import ADVICE, Search, polish
 from panogs_ros.calibration.sessions import NO_LIDAR
 from panogs_ros.core.frame import Frame, Image, Scan, UnreadableImageError
 from panogs_ros.core.geometry import interpolate, invert, separation, transform
+from panogs_ros.core.pixels import shrink
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.calibration_files import CameraCalibration
 from panogs_ros.ingest.overlay import draw_overlay
@@ -71,9 +71,7 @@ def _given(source: Source, name: str) -> CameraCalibration:
 
 
 def _view(scan: Scan, image: Image, world_from_camera: np.ndarray) -> ScanImagePair:
-    camera, scale = image.camera, min(1.0, SHARPEST / image.camera.fx)
-    camera = camera.resized(round(camera.width * scale), round(camera.height * scale))
-    pixels = cv2.resize(image.decode(), (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    pixels, camera = shrink(image.decode(), image.camera, SHARPEST / image.camera.fx)
     points = transform(invert(world_from_camera) @ scan.world_from_sensor, scan.points)
     wider = replace(camera, fx=0.8 * camera.fx, fy=0.8 * camera.fy)
     kept = usable(scan.points) & wider.project(points)[1]

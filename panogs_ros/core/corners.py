@@ -5,17 +5,15 @@ import numpy as np
 
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.frame import Image
+from panogs_ros.core.pixels import shrink
 
 PIXELS = 100_000  # in an image that is used for tracking; this is enough to see motion
 
 
 def small_gray(image: Image) -> tuple[np.ndarray, Camera]:
     """Returns a grey copy of an image with at most PIXELS pixels, and its camera."""
-    camera = image.camera
-    scale = min(1.0, (PIXELS / (camera.width * camera.height)) ** 0.5)
-    size = round(camera.width * scale), round(camera.height * scale)
-    gray = cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(gray, size, interpolation=cv2.INTER_AREA), camera.resized(*size)
+    scale = (PIXELS / (image.camera.width * image.camera.height)) ** 0.5
+    return shrink(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY), image.camera, scale)
 
 
 def follow_corners(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

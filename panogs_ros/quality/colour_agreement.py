@@ -15,8 +15,9 @@ from scipy.spatial.transform import Rotation, Slerp
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.frame import Frame, Image
 from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.core.pixels import log_brightness, shrink
 from panogs_ros.core.trajectory import Trajectory
-from panogs_ros.ingest.mount_check import contrast_pairs, log_tones
+from panogs_ros.ingest.edges import PointPairs, edge_correlations, look_up, point_pairs, project
 
 LONGEST_LAG = 1.5  # seconds that are searched, either way
 _FOCAL = 220  # pixels; coarse enough for a guess that is half a step off, and fine enough to show a wrong depth
@@ -68,13 +69,12 @@ class Detail:
     @staticmethod
     def of(image: Image, world_from_camera: np.ndarray) -> "Detail":
         """Measures the local contrast of an image. Raises UnreadableImageError."""
-        camera, scale = image.camera, min(1.0, max(_FOCAL / image.camera.fx, 160 / image.camera.width))
-        size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
-        gray = cv2.resize(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
-        tones = np.log(gray.astype(np.float32) + 20)
+        scale = max(_FOCAL / image.camera.fx, 160 / image.camera.width)
+        gray, camera = shrink(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY), image.camera, scale)
+        tones = log_brightness(gray)
         band = cv2.GaussianBlur(tones, (0, 0), 0.7) - cv2.GaussianBlur(tones, (0, 0), 2.5)
         values = band / np.sqrt(cv2.GaussianBlur(band * band, (0, 0), 4) + 0.02**2)  # Less than 2% is noise.
-        return Detail(image.stamp, camera.resized(*size), world_from_camera, values)
+        return Detail(image.stamp, camera, world_from_camera, values)
 
     @property
     def is_blank(self) -> bool:
@@ -87,17 +87,16 @@ def agreement(first: Detail, second: Detail, points: np.ndarray, cell: float, pa
 
     `cell` is the scan's `cell_size`, and `path` is the range sensor's trajectory.
     """
-    eye = first.world_from_camera[:3, 3]
-    rays = points - eye  # So float32 is precise in UTM too.
+    origin = first.world_from_camera[:3, 3]
+    rays = points - origin  # So float32 is precise in UTM too.
     near_view = _near_view(first.camera, rays @ first.world_from_camera[:3, :3])
     # A few points from all round serve the guesses that turn the camera far.
     rays = np.concatenate([rays[near_view][:_POINTS], rays[~near_view][: _POINTS // 4]])
-    columns = np.vstack([rays.T, np.ones(len(rays))]).astype(np.float32)
-    before, after = (_projections(view, cell, path) @ rigid(translation=eye) for view in (first, second))
+    before, after = (_projections(view, cell, path) @ rigid(translation=origin) for view in (first, second))
     longer = np.array([guess.size - 1 if guess.kind == "way" else 0 for guess in guesses()])
-    after[:, :, 3] -= longer[:, None] * (after[:, :, :3] @ (second.world_from_camera[:3, 3] - eye))
-    u, v = _project(before, columns)
-    a, b = _look_up(first.values, u, v), _look_up(second.values, *_project(after, columns))
+    after[:, :, 3] -= longer[:, None] * (after[:, :, :3] @ (second.world_from_camera[:3, 3] - origin))
+    u, v = project(before, rays)
+    a, b = look_up(first.values, u, v), look_up(second.values, *project(after, rays))
     # Far things agree under any guess. So each guess is compared with the first in the same tiles of the image.
     guess, _ = shown = np.nonzero(np.isfinite(a + b))
     tiles = (v[shown] * (_TILES / first.camera.height)).astype(int) * _TILES
@@ -117,20 +116,14 @@ def edge_agreement(frame: Frame, image: Image) -> np.ndarray:
 
     This shows a rotated camera even when the robot is at rest.
     """
-    pairs, tones = contrast_pairs(frame), log_tones(image)
-    turned = np.array([guess.kind == "turn" and guess.size < _WIDEST_TURN for guess in guesses()])
-    mounts = np.stack([guess.turn for guess in compress(guesses(), turned)]) @ image.camera_from_sensor
-    camera = image.camera.resized(*tones.shape[1::-1])
-    near = np.flatnonzero(_near_view(camera, transform(image.camera_from_sensor, pairs.ends[0])))[: 2 * _POINTS]
-    scores = np.zeros(len(turned))
+    pairs, given = point_pairs(frame), image.camera_from_sensor
+    near = np.flatnonzero(_near_view(image.camera, transform(given, pairs.ends[0])))[: 2 * _POINTS]
+    scores = np.zeros(len(guesses()))
     if len(near) > _FEW:
-        ends = (np.vstack([end[near].T, np.ones(len(near))]).astype(np.float32) for end in pairs.ends)
-        a, b = (_look_up(tones, *_project(camera.matrix @ mounts[:, :3], end)) for end in ends)
-        change = np.ma.masked_invalid(np.sqrt(np.abs(a - b) @ np.ones(3, np.float32)))
-        contrast = np.ma.array(np.broadcast_to(pairs.contrast[near], change.shape), mask=change.mask)
-        a, b = (values.anom(1).filled(0) for values in (change, contrast))
-        count = change.count(1)
-        scores[turned] = (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1e-6) * count / (count + _FEW)
+        turned = np.array([guess.kind == "turn" and guess.size < _WIDEST_TURN for guess in guesses()])
+        mounts = np.stack([guess.turn for guess in compress(guesses(), turned)]) @ given
+        correlations, count = edge_correlations(PointPairs(pairs.ends[:, near], pairs.contrast[near]), image, mounts)
+        scores[turned] = correlations * count / (count + _FEW)
     return scores
 
 
@@ -166,15 +159,3 @@ def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
         seconds.clip(*times[[0, -1]])
     ).as_matrix()
     return poses
-
-
-def _project(projections: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Twice [guesses, N]: the pixels of [4, N] points. Those behind the camera fall outside the image."""
-    x, y, z = projections.astype(np.float32).transpose(1, 0, 2) @ columns
-    z = np.maximum(z, 1e-6)
-    return (x / z).clip(-2, 30_000), (y / z).clip(-2, 30_000)
-
-
-def _look_up(image: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """NaN outside the image."""
-    return cv2.remap(image, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=(np.nan,) * 3)
