@@ -141,7 +141,7 @@ def test_a_film_yields_each_place_once_from_a_still_picture(pairs):
     holds = Holds(Board(), 4, RunStats())
     for number, pixels in enumerate(film + film):
         holds.add(BoardFrame("", str(number % 8), pixels.copy, list))
-    assert sorted(hold.shot.name for hold in holds.found) == ["2", "7"]
+    assert sorted(hold.frame.name for hold in holds.found) == ["2", "7"]
 
 
 def test_a_fisheye_is_recognised_and_a_wrong_known_lens_replaced():

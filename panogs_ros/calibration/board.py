@@ -22,11 +22,13 @@ class Board:
         return self.squares[0] - 1, self.squares[1] - 1
 
     @property
-    def half(self) -> np.ndarray:  # [2] from the middle to the pattern's sides
+    def half(self) -> np.ndarray:
+        """The [2] distances from the middle to the pattern's sides."""
         return np.array(self.squares) * self.square / 2
 
     @property
-    def corners(self) -> np.ndarray:  # [N, 3] in OpenCV's order
+    def corners(self) -> np.ndarray:
+        """The [N, 3] inner corners, in OpenCV's order."""
         rows, columns = np.indices(self.pattern[::-1]).reshape(2, -1)
         return np.c_[(np.c_[columns, rows] + 1) * self.square - self.half, np.zeros(len(rows))]
 

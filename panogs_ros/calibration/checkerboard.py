@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from panogs_ros.calibration.board import Board
-from panogs_ros.calibration.extrinsics import Sighting, fit_extrinsic, misses, sight
+from panogs_ros.calibration.extrinsics import Sighting, extract_sighting, fit_extrinsic, misses
 from panogs_ros.calibration.holds import Hold, Holds
 from panogs_ros.calibration.intrinsics import FORMS, UNDISTORTED, Form, board_poses, choose_lens, coverage, fit_lens
 from panogs_ros.calibration.outcome import CalibrationResult, for_each_camera
@@ -26,7 +26,7 @@ LensChoice = Literal["auto", "keep", "plumb_bob", "equidistant"]
 FEWEST = 5  # poses of the board; also the number of folds from which the uncertainty is estimated
 # RMS, about the axis around which the board was tilted least; with less, a shift along the board is not fixed.
 LEAST_TILT = np.radians(4)
-WORST_DOUBT = 0.05, np.radians(1)  # metres and radians of uncertainty, beyond which the answer is refused
+WORST_UNCERTAINTY = 0.05, np.radians(1)  # metres and radians of uncertainty, beyond which the answer is refused
 WORST_PLANE = 0.03  # metres RMS from the LiDAR's points to the board; more is beyond a LiDAR's noise
 WORST_SCALE = 0.04  # the share by which the LiDAR's ranges may contradict --square-mm
 LEAST_COVERAGE = 0.7  # of the way to the image's corners; with less, the user is told that the lens is a guess
@@ -40,23 +40,23 @@ class _Fit:
     outline: np.ndarray
 
 
-def calibrate(session: BoardRecording, board: Board, lens: LensChoice = "auto") -> list[CalibrationResult]:
+def calibrate(recording: BoardRecording, board: Board, lens: LensChoice = "auto") -> list[CalibrationResult]:
     """Calibrates every camera of a recording. `lens` is the value of the option --lens."""
-    window = int(np.clip(session.length // 60, 1, 10)) if session.continuous else 1
-    cameras = {name: Holds(board, window, session.stats) for name in session.lenses}
-    for shots in session.moments:
-        for shot in shots:
-            cameras[shot.camera].add(shot)
+    window = int(np.clip(recording.length // 60, 1, 10)) if recording.continuous else 1
+    cameras = {name: Holds(board, window, recording.stats) for name in recording.lenses}
+    for frames in recording.moments:
+        for frame in frames:
+            cameras[frame.camera].add(frame)
 
     def solve(name: str, holds: Holds) -> CalibrationResult:
         holds.search()
-        known = session.lenses[name] if lens in ("auto", "keep") else None
+        known = recording.lenses[name] if lens in ("auto", "keep") else None
         if lens == "keep" and known is None:
             raise InputError("There is no lens to keep. Give one with --set input.calibration=FILE, or drop --lens.")
         forms = [form for form in FORMS if lens in ("auto", form[0])]
         return _calibrate(name, holds.found, board, known, [UNDISTORTED] if forms and is_rectified(name) else forms)
 
-    return for_each_camera(solve, cameras, session.stats)
+    return for_each_camera(solve, cameras, recording.stats)
 
 
 def _calibrate(
@@ -87,8 +87,8 @@ def _calibrate(
             f"The LiDAR's points lie {100 * planes:.1f} cm from the board as the camera sees it. "
             "Check --square-mm and the lens, and hold the board still."
         )
-    metres, angle = _doubt(sightings, holds, board, form, fit)
-    if not (metres < WORST_DOUBT[0] and angle < WORST_DOUBT[1]):
+    metres, angle = _uncertainty(sightings, holds, board, form, fit)
+    if not (metres < WORST_UNCERTAINTY[0] and angle < WORST_UNCERTAINTY[1]):
         raise InputError(
             f"These poses of the board leave the answer uncertain by {np.degrees(angle):.1f} degrees and "
             f"{100 * metres:.0f} cm. {MORE_POSES}"
@@ -118,7 +118,7 @@ def _calibrate(
             "a guess. Show it at the picture's edges too."
         )
     shown = list(sightings)[:: len(used) // 2][:2]
-    overlays = {hold.shot.name: _overlay(hold, sightings[hold], fit) for hold in shown}
+    overlays = {hold.frame.name: _overlay(hold, sightings[hold], fit) for hold in shown}
     return CalibrationResult(CameraCalibration(name, lens, fit.camera_from_lidar), figures, summary, overlays)
 
 
@@ -135,7 +135,7 @@ def _check_tilts(camera_from_boards: np.ndarray) -> None:
 
 def _find_in_scans(holds: Sequence[Hold], poses: np.ndarray, board: Board) -> tuple[dict[Hold, Sighting], np.ndarray]:
     """Finds the board in the scans. Returns the holds in which it was found, and a first camera_from_lidar."""
-    scans = [points[usable(points)] for points in (hold.shot.points() for hold in holds)]
+    scans = [points[usable(points)] for points in (hold.frame.points() for hold in holds)]
     distances = np.linalg.norm(poses[:, :3, 3], axis=1)
     found = match_patches([find_patches(scan, board, far) for scan, far in zip(scans, distances, strict=True)], poses)
     if len(found) < max(FEWEST, len(holds) / 4):
@@ -153,7 +153,7 @@ def _find_in_scans(holds: Sequence[Hold], poses: np.ndarray, board: Board) -> tu
             f"By the LiDAR's ranges the squares are about {1000 * board.square * scale:.0f} mm wide, not "
             f"{1000 * board.square:g}. Measure one, and give it with --square-mm."
         )
-    sightings = {holds[view]: sight(scans[view], found[view], holds[view].corners, board) for view in views}
+    sightings = {holds[view]: extract_sighting(scans[view], found[view], holds[view].corners, board) for view in views}
     return sightings, align(pictured.reshape(-1, 3), scanned.reshape(-1, 3))
 
 
@@ -171,7 +171,7 @@ def _residuals(sightings: Sequence[Sighting], board: Board, fit: _Fit) -> np.nda
     return np.vstack([pixels, np.transpose(metres)])
 
 
-def _doubt(
+def _uncertainty(
     sightings: dict[Hold, Sighting], holds: Sequence[Hold], board: Board, form: Form | None, fit: _Fit
 ) -> tuple[float, float]:
     """Estimates the standard error in metres and radians, by fitting again without each fifth of the poses."""
@@ -191,7 +191,7 @@ def _doubt(
 def _overlay(hold: Hold, sighting: Sighting, fit: _Fit) -> np.ndarray:
     """The scan on the undistorted picture, with circles where its rings leave the board."""
     camera, pose = fit.lens.pinhole, fit.camera_from_lidar
-    picture = draw_overlay(fit.lens.undistort(hold.shot.pixels()), camera, transform(pose, hold.shot.points()))
+    picture = draw_overlay(fit.lens.undistort(hold.frame.pixels()), camera, transform(pose, hold.frame.points()))
     for u, v in np.rint(camera.project(transform(pose, sighting.rim))[0]).astype(int).tolist():
         cv2.circle(picture, (u, v), 2 + camera.width // 400, (255, 0, 255), 1, cv2.LINE_AA)
     return picture

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.optimize import least_squares
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.calibration.board import Board
 from panogs_ros.calibration.patches import SLAB
-from panogs_ros.core.geometry import rigid, transform
+from panogs_ros.core.geometry import from_rotvec, transform
 
 NOISE = 0.01  # metres of range noise; larger residuals count for less and less
 FACE_POINTS = 200  # taken from each pose of the board, so that near and far poses weigh the same
@@ -28,18 +27,18 @@ class Sighting:
 
 def nudge(camera_from_lidar: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Returns the extrinsic after a rotation by step[:3] and a translation by step[3:6], in the camera's frame."""
-    return rigid(Rotation.from_rotvec(step[:3]).as_matrix(), step[3:6]) @ camera_from_lidar
+    return from_rotvec(step[:3], step[3:6]) @ camera_from_lidar
 
 
-def sight(points: np.ndarray, patch: np.ndarray, corners: np.ndarray, board: Board) -> Sighting:
+def extract_sighting(points: np.ndarray, patch: np.ndarray, corners: np.ndarray, board: Board) -> Sighting:
     """Extracts the board's face and rim from the scan in which `patch` was found."""
     centre, normal = patch[0], (patch[1] - patch[0]) / np.linalg.norm(patch[1] - patch[0])
     flat = points[np.abs((points - centre) @ normal) < 1.5 * SLAB]
     face = flat[np.linalg.norm(flat - centre, axis=1) < 1.4 * np.linalg.norm(board.half)]
     # A LiDAR's directions are far better than its ranges, so the rim is where its rays meet the plane.
-    cast = face * ((centre @ normal) / (face @ normal))[:, None]
-    elevations, sideways = np.arcsin(face[:, 2] / np.linalg.norm(face, axis=1)), np.cross(centre, cast)[:, 2]
-    rim = cast[_ring_ends(elevations, sideways) | _ring_ends(elevations, -sideways)]
+    on_plane = face * ((centre @ normal) / (face @ normal))[:, None]
+    elevations, sideways = np.arcsin(face[:, 2] / np.linalg.norm(face, axis=1)), np.cross(centre, on_plane)[:, 2]
+    rim = on_plane[_ring_ends(elevations, sideways) | _ring_ends(elevations, -sideways)]
     return Sighting(corners, face[np.random.default_rng(0).integers(len(face), size=FACE_POINTS)], rim)
 
 

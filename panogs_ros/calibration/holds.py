@@ -1,6 +1,5 @@
 """Selects the frames of a recording in which the board is held still in a new place."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -22,7 +21,7 @@ SAME_PICTURE = 0.002  # the share of changed pixels below which an image is not 
 class Hold:
     """One pose in which the board was held still, as the camera saw it."""
 
-    shot: BoardFrame
+    frame: BoardFrame
     corners: np.ndarray  # [N, 2] raw pixels
     size: tuple[int, int]  # of the picture
     motion: float  # the share of pixels that changed since the picture before
@@ -38,15 +37,15 @@ class Holds:
         self._previous: np.ndarray | None = None
         self._searched: np.ndarray | None = None
 
-    def add(self, shot: BoardFrame) -> None:
+    def add(self, frame: BoardFrame) -> None:
         """Takes the next frame, and searches for the board if the window is full."""
         try:
-            pixels = shot.pixels()
+            pixels = frame.pixels()
         except UnreadableImageError as error:
             self._stats.drop(f"image: {error}")
             return
         small = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (160, 120), interpolation=cv2.INTER_AREA)
-        self._waiting.append((_change(self._previous, small), small, shot))
+        self._waiting.append((_change(self._previous, small), small, frame))
         self._previous = small
         if len(self._waiting) == self._window:
             self.search()
@@ -55,17 +54,17 @@ class Holds:
         """Looks for the board in the stillest image of the window. Call it after the last frame too."""
         if not self._waiting:
             return
-        motion, small, shot = min(self._waiting, key=lambda entry: entry[0])
+        motion, small, frame = min(self._waiting, key=lambda entry: entry[0])
         self._waiting.clear()
         if _change(self._searched, small) < SAME_PICTURE:
             return
-        self._searched, pixels = small, shot.pixels()
+        self._searched, pixels = small, frame.pixels()
         if (corners := find_corners(pixels, self._board)) is None:
             return
-        self.found.append(Hold(shot, corners, (pixels.shape[1], pixels.shape[0]), motion))
+        self.found.append(Hold(frame, corners, (pixels.shape[1], pixels.shape[0]), motion))
         if len(self.found) > 1:
-            gap, pair = _closest(combinations(self.found, 2))
-            if gap < SAME_PLACE * pixels.shape[1] or len(self.found) > MOST_HOLDS:
+            pair = min(combinations(self.found, 2), key=_gap)
+            if _gap(pair) < SAME_PLACE * pixels.shape[1] or len(self.found) > MOST_HOLDS:
                 self.found.remove(max(pair, key=lambda hold: hold.motion))
 
 
@@ -73,7 +72,6 @@ def _change(before: np.ndarray | None, after: np.ndarray) -> float:
     return 1.0 if before is None else float((cv2.absdiff(before, after) > CHANGED).mean())
 
 
-def _closest(pairs: Iterable[tuple[Hold, Hold]]) -> tuple[float, tuple[Hold, Hold]]:
-    """Returns the gap in pixels between the two most alike holds, and those two. Corners may be in either order."""
-    gaps = ((min(np.abs(a.corners[::way] - b.corners).max() for way in (1, -1)), (a, b)) for a, b in pairs)
-    return min(gaps, key=lambda entry: entry[0])
+def _gap(pair: tuple[Hold, Hold]) -> float:
+    """The most pixels by which a corner differs between two holds. The corners may be in either order."""
+    return min(np.abs(pair[0].corners[::way] - pair[1].corners).max() for way in (1, -1))

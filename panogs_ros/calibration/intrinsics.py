@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.calibration.board import Board
-from panogs_ros.core.geometry import rigid, transform
+from panogs_ros.core.geometry import from_rotvec, transform
+from panogs_ros.core.groups import unit
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.lens import Lens, Model, make_lens
 from panogs_ros.ingest.rays import pixel_rays
@@ -72,9 +72,8 @@ def board_pose(corners: np.ndarray, lens: Lens, board: Board) -> tuple[np.ndarra
     rays = pixel_rays(lens, corners)
     ideal = rays[:, :2] / rays[:, 2:]
     _, turn, shift = cv2.solvePnP(board.corners, ideal, np.eye(3), None)
-    pose = rigid(Rotation.from_rotvec(turn.ravel()).as_matrix(), shift.ravel())
-    fitted = transform(pose, board.corners)
-    misses = fitted / np.linalg.norm(fitted, axis=1, keepdims=True) - rays
+    pose = from_rotvec(turn.ravel(), shift.ravel())
+    misses = unit(transform(pose, board.corners)) - rays
     if pose[:3, 2] @ pose[:3, 3] > 0:
         pose = pose @ np.diag([1.0, -1.0, -1.0, 1.0])
     return pose, lens.camera.fx * float(np.sqrt((misses**2).sum(1).mean()))

@@ -67,14 +67,14 @@ def _from_bags(recording: Recording, settings: InputSettings) -> BoardRecording:
     if topics.depth:
         raise InputError(NO_LIDAR)
     survey = Survey(recording, bare, [CameraCalibration(topic, RAW, np.eye(4)) for topic in topics.cameras])
-    if obstacles := survey.obstacles():
-        raise InputError(obstacles[0])
-    rig = Assembler(survey.topics, settings, survey.stats).rig
-    rig.infos = survey.probe.rig.infos
+    survey.require_usable()
+    assembler = Assembler(survey.topics, settings, survey.stats)  # This one knows the real calibration, if any.
+    for record in survey.preamble:
+        assembler.push(record.topic, record.message(), record.received)
     lenses: dict[str, Lens | None] = dict.fromkeys(survey.images)
     for topic in lenses:
         with suppress(UncalibratedError):
-            lenses[topic] = rig.lens(topic, survey.ends[topic].message)
+            lenses[topic] = assembler.rig.lens(topic, survey.ends[topic].message)
     # The robot stands still, so motion cannot show the clock offsets. With a still board, rough ones are enough.
     offsets = {topic: clock.offset for topic, clock in guess_clocks(survey).items() if topic in lenses}
     moments = (

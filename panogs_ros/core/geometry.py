@@ -1,6 +1,7 @@
 """Rigid transforms: float64 [4, 4] matrices named `target_from_source`."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 
@@ -12,6 +13,16 @@ def rigid(rotation: np.ndarray | None = None, translation: np.ndarray | None = N
     if translation is not None:
         matrix[:3, 3] = translation
     return matrix
+
+
+def from_rotvec(rotvec: ArrayLike, translation: ArrayLike = (0, 0, 0)) -> np.ndarray:
+    """Builds a transform from a rotation vector in radians and a translation."""
+    return rigid(Rotation.from_rotvec(rotvec).as_matrix(), np.asarray(translation))
+
+
+def nearest_rigid(matrix: np.ndarray) -> np.ndarray:
+    """Returns the rigid transform nearest to a matrix whose rotation is rounded or averaged."""
+    return rigid(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
 
 
 def invert(target_from_source: np.ndarray) -> np.ndarray:

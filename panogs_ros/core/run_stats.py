@@ -54,6 +54,10 @@ class RunStats:
         """Counts one dropped message. The reason starts with its kind, as in `scan: no pose`."""
         self.dropped[reason] += 1
 
+    def reset_counts(self) -> None:
+        """Forgets what was read and dropped, for a new pass over a recording."""
+        self.counts, self.dropped = Counter(), Counter()
+
     def as_dict(self) -> dict[str, Any]:
         """Returns a copy that can be written as JSON."""
         return {

@@ -1,7 +1,7 @@
 """Assembles ROS messages into frames: each scan with its images and its pose. Bags and live topics both use it."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,13 +54,13 @@ class Assembler:
         stats: RunStats,
         patience: float = 0.3,
         calibrations: Sequence[CameraCalibration] = (),
-        cameras: Sequence[str] | None = None,  # those to wait for, if not all
+        offsets: Mapping[str, int] | None = None,  # the cameras to use and their clock offsets, if not the settings'
         scan_frame: str = "",  # where several LiDARs share the topic, the one whose frame is used; else the first heard
     ) -> None:
         self.topics, self.stats, self.tree = topics, stats, TransformTree()
         self.rig = Rig(topics, given_calibrations(settings, calibrations), self.tree)
         self.poses = GivenPoses(topics, settings, self.tree, stats)
-        self.offsets = given_offsets(settings, topics)  # nanoseconds that each camera's clock is ahead
+        self._offsets = given_offsets(settings, topics) if offsets is None else offsets
         self.lacking: dict[str, str] = {}  # why a topic cannot be used, as of its last message
         self._stride, self._patience = settings.stride, round(patience * SECOND)
         self.decode = PacketDecoder(settings, stats) if topics.packets else decode_cloud
@@ -68,9 +68,7 @@ class Assembler:
         self._settings, self._scan_frame, self._counted = settings, scan_frame, 0
         self._merger = ScanMerger(lambda why: stats.drop(f"cloud of one LiDAR: {why}"))
         self._scans: deque[_Waiting] = deque()
-        self._images: dict[str, ImageQueue[Any]] = {
-            topic: ImageQueue() for topic in topics.cameras if cameras is None or topic in cameras
-        }
+        self._images = {topic: ImageQueue[Any]() for topic in topics.cameras if offsets is None or topic in offsets}
         self._timeline: Timeline[_Waiting] = Timeline(lambda why: stats.drop(f"scan: {why}"))
         self._cadence, self._count, self._started = self._timeline.cadence, 0, False
         stats.chosen |= {"scans": topics.scans, "cameras": ", ".join(self._images)}
@@ -98,17 +96,17 @@ class Assembler:
         kind = self.topics.types.get(topic)
         role = "scan" if topic == self.topics.scans else "image" if topic in self._images else topic
         if role == "scan":
-            return self._add_scans(self._group(message, received)) + self._release(everything=False)
+            return self._add_scans(self._merge_clouds(message, received)) + self._release(everything=False)
         try:
             if message is None:
                 raise CorruptMessageError("corrupt message")
             if kind == TF:
                 self._add_transforms(topic, message)
             elif kind == INFO:
-                self.rig.infos[topic] = message
+                self.rig.add_info(topic, message)
             elif role == "image":
                 self.stats.counts["images read"] += 1
-                self._images[topic].add(self._stamp(topic, message, received) - self.offsets.get(topic, 0), message)
+                self._images[topic].add(self._stamp(topic, message, received) - self._offsets.get(topic, 0), message)
             elif topic in self.topics.poses:
                 self.poses.add(topic, message, self._stamp(topic, message, received))
             elif kind == IMU:
@@ -149,7 +147,7 @@ class Assembler:
             except CorruptMessageError as error:
                 self.stats.drop(f"{topic}: {error}")
 
-    def _group(self, message: Any, received: int) -> list[Parts]:
+    def _merge_clouds(self, message: Any, received: int) -> list[Parts]:
         """The scans that a message on the scan topic completes."""
         if message is None:
             return self._merger.add(Part(received, None))
@@ -178,10 +176,10 @@ class Assembler:
     def _frame_of(self, scan: _Waiting) -> str:
         return self._scan_frame or scan.parts[0].frame
 
-    def _admit(self, believed: list[tuple[int, _Waiting]]) -> list[Frame]:
+    def _admit(self, accepted: list[tuple[int, _Waiting]]) -> list[Frame]:
         """Queues the scans whose stamps were accepted. A jump in time first releases those that wait."""
         frames = []
-        for stamp, scan in believed:
+        for stamp, scan in accepted:
             if self._scans and not 0 < stamp - self._scans[-1].stamp < LONGEST_PAUSE:
                 if len(self._scans) == 1 and not self._started:  # The first stamp had none to be checked against.
                     self._scans.clear()
@@ -192,7 +190,7 @@ class Assembler:
         return frames
 
     @property
-    def _reach(self) -> int:
+    def _image_reach(self) -> int:
         """The most nanoseconds between a scan and its image.
 
         It is a little over half of the time to the next scan in use, so that neither jitter nor a stride loses the
@@ -202,36 +200,36 @@ class Assembler:
 
     def _release(self, everything: bool) -> list[Frame]:
         frames = []
-        while self._scans and (everything or len(self._scans) > MOST_WAITING or self._ready(self._scans[0])):
+        while self._scans and (everything or len(self._scans) > MOST_WAITING or self._is_due(self._scans[0])):
             try:
                 frames.append(self._assemble(self._scans.popleft()))
             except (CorruptMessageError, UnreadableImageError) as error:
                 self.stats.drop(f"scan: {error}")
         return frames
 
-    def _ready(self, scan: _Waiting) -> bool:
+    def _is_due(self, scan: _Waiting) -> bool:
         age = (self._cadence.last or 0) - scan.stamp
         if not self._started:  # The first scan decides whether there are poses, so it lets them come.
             calibrated = all(self._calibrated(topic, scan) for topic in self._images)
             if age < (self._patience * self.topics.may_have_poses if calibrated else START_PATIENCE):
                 return False
         if age < self._patience:
-            return self._settled(scan)
+            return self._is_complete(scan)
         return not self.poses.is_behind(self._frame_of(scan), scan.stamp)
 
-    def _settled(self, scan: _Waiting) -> bool:
+    def _is_complete(self, scan: _Waiting) -> bool:
         """Whether the scan's images and poses have all come, so that waiting longer gains nothing."""
         queues = self._images.values()
-        if not all(queue.settled(scan.stamp, self._reach) for queue in queues):
+        if not all(queue.settled(scan.stamp, self._image_reach) for queue in queues):
             return False
-        pictures = filter(None, (queue.nearest(scan.stamp, self._reach) for queue in queues))
-        return self.poses.reaches(max([scan.stamp, *(stamp for stamp, _ in pictures)]))
+        images = filter(None, (queue.nearest(scan.stamp, self._image_reach) for queue in queues))
+        return self.poses.reaches(max([scan.stamp, *(stamp for stamp, _ in images)]))
 
     def _calibrated(self, topic: str, scan: _Waiting) -> bool:
-        if not (picture := self._images[topic].nearest(scan.stamp, START_PATIENCE)):
+        if not (nearest := self._images[topic].nearest(scan.stamp, START_PATIENCE)):
             return False
         try:
-            self.image(topic, *picture, self._frame_of(scan))
+            self.image(topic, *nearest, self._frame_of(scan))
         except (UncalibratedError, UnreadableImageError):
             return False
         return True
@@ -266,7 +264,7 @@ class Assembler:
 
     def _cloud(self, scan: _Waiting, pose: np.ndarray | None) -> Cloud:
         """The points of all the scan's clouds, in metres in the sensor's frame."""
-        self._check_reference(scan)
+        self._check_lidar_is_named(scan)
         clouds, delays, errors = [], [], []
         for part in scan.parts:
             try:
@@ -282,7 +280,7 @@ class Assembler:
             self.stats.chosen["clouds in a scan"] = str(self._merger.cycle.clouds)
         return join_clouds(clouds, delays)
 
-    def _check_reference(self, scan: _Waiting) -> None:
+    def _check_lidar_is_named(self, scan: _Waiting) -> None:
         """Raises InputError if there are several LiDARs, and it is unclear which one `camera_from_lidar` means."""
         frames = sorted({part.frame for part in scan.parts})
         from_file = any(given.camera_from_lidar is not None for given in self.rig.given.values())
@@ -320,10 +318,10 @@ class Assembler:
         return replace(cloud, points=transform(sensor_from_frame, cloud.points), ray_origins=sensor_from_frame[:3, 3])
 
     def _take_image(self, topic: str, stamp: int) -> Image | None:
-        if not (picture := self._images[topic].take(stamp, self._reach)):
+        if not (nearest := self._images[topic].take(stamp, self._image_reach)):
             return None
         try:
-            image = self.image(topic, *picture, self.poses.sensor)
+            image = self.image(topic, *nearest, self.poses.sensor)
         except UncalibratedError as error:
             self.lacking[topic] = str(error)
             self.stats.drop("image: no calibration")

@@ -9,12 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 import yaml
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.config.documents import read_yaml, validate
 from panogs_ros.config.input import InputSettings
 from panogs_ros.config.section import Section, plain
-from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.core.geometry import invert, nearest_rigid
 from panogs_ros.errors import InputError
 from panogs_ros.ingest import kitti_calibration as kitti
 from panogs_ros.ingest.lens import Lens, make_lens
@@ -106,8 +105,8 @@ def _rigid(rows: list[list[float]]) -> np.ndarray:
         raise ValueError("write 4 rows of 4 numbers, the last being 0, 0, 0, 1")
     matrix = as_poses(np.array([rows]))[0]
     if np.isnan(matrix).any():
-        raise ValueError("its upper left 3x3 is no rotation; check the signs and give at least three decimals")
-    return rigid(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
+        raise ValueError("its upper left 3x3 is not a rotation; check the signs and give at least three decimals")
+    return nearest_rigid(matrix)
 
 
 Matrix = Annotated[list[list[float]], BeforeValidator(_as_rows), AfterValidator(lambda rows: _rigid(rows).tolist())]
@@ -168,13 +167,10 @@ def _from_ours(camera: _OurCamera, origin: str) -> CameraCalibration:
         raise InputError(f"{origin} gives both camera_from_lidar and lidar_from_camera. Keep one.")
     if camera.distortion and not camera.intrinsics:
         raise InputError(f"{origin} gives a distortion without intrinsics. Add `intrinsics: [fx, fy, cx, cy]`.")
-    lens = extrinsic = None
-    if camera.intrinsics:
-        lens = make_lens(camera.size, _matrix(*camera.intrinsics), camera.model, camera.distortion, origin)
-    if camera.camera_from_lidar:
-        extrinsic = np.array(camera.camera_from_lidar)
-    if camera.lidar_from_camera:
-        extrinsic = invert(np.array(camera.lidar_from_camera))
+    matrix = _matrix(*camera.intrinsics) if camera.intrinsics else None
+    lens = make_lens(camera.size, matrix, camera.model, camera.distortion, origin) if matrix else None
+    inverse = invert(np.array(camera.lidar_from_camera)) if camera.lidar_from_camera else None
+    extrinsic = np.array(camera.camera_from_lidar) if camera.camera_from_lidar else inverse
     return CameraCalibration(camera.name, lens, extrinsic)
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.core.frame import Frame, Image
+from panogs_ros.core.geometry import from_rotvec, transform
 from panogs_ros.core.pixels import log_brightness, shrink
 
 POINTS = 12_000  # of a scan that are paired; more take longer
@@ -33,7 +33,7 @@ def point_pairs(frame: Frame) -> PointPairs:
     ranges = np.linalg.norm(frame.points, axis=1)
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(ranges > NEAREST))[:POINTS]
     rays = frame.points[chosen] / ranges[chosen, None]
-    turned = rays @ Rotation.from_rotvec([0, 0, SPACING]).as_matrix().T
+    turned = transform(from_rotvec([0, 0, SPACING]), rays)
     gaps, beside = cKDTree(rays).query(turned, distance_upper_bound=SPACING / 2)
     first, second = chosen[gaps < np.inf], chosen[beside[gaps < np.inf]]
     contrast = _ranks(np.abs(np.log(ranges[first] / ranges[second])))

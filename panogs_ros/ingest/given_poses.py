@@ -36,14 +36,14 @@ class GivenPoses:
         self.origin = "TF"  # or the topic, or the file
         self._settings, self._tree, self._body = settings, tree, ""
         self._notice: Callable[[str], None] = stats.notice
-        self._tracks, self._offered = {topic: PoseBuffer() for topic in topics.poses}, topics.all_poses
+        self._buffers, self._offered = {topic: PoseBuffer() for topic in topics.poses}, topics.all_poses
         self._frames: dict[str, tuple[str, str]] = {}  # each topic's world and child
         self._imus: dict[str, Gravity] = defaultdict(Gravity)
         self._mode = mode if (mode := settings.poses.lower()) in ("auto", "none") else "named"
         path = Path(settings.poses).expanduser()
         is_file = self._mode == "named" and not topics.poses and (path.is_file() or path.suffix)
         self._file: np.ndarray | PoseBuffer | None = _read(path, settings, topics.depth) if is_file else None
-        self._from_first_camera = isinstance(self._file, np.ndarray) and _count_from_a_camera(self._file)
+        self._from_first_camera = isinstance(self._file, np.ndarray) and _are_in_first_camera(self._file)
         self._is_depth_cloud: bool | None = None  # decided by the first scan
 
     def __str__(self) -> str:
@@ -62,11 +62,11 @@ class GivenPoses:
     @property
     def unheard(self) -> bool:
         """Whether there are pose topics, but no message has come on any."""
-        return bool(self._tracks) and not self._frames
+        return bool(self._buffers) and not self._frames
 
     def add(self, topic: str, message: Any, stamp: int) -> None:
         """Takes a message of a pose topic."""
-        self._tracks[topic].add(stamp, matrix_of(getattr(message.pose, "pose", message.pose)))
+        self._buffers[topic].add(stamp, matrix_of(getattr(message.pose, "pose", message.pose)))
         self._frames[topic] = frame_of(message), frame_name(getattr(message, "child_frame_id", ""))
 
     def add_imu(self, topic: str, message: Any, stamp: int) -> None:
@@ -79,13 +79,13 @@ class GivenPoses:
         Returns a message that says what is lacking, or "". If there are no poses and none are needed, `world` stays
         None.
         """
-        in_world = _rank(frame) < len(WORLDS) or any(frame == world for world, _ in self._frames.values())
+        in_world = _world_rank(frame) < len(WORLDS) or any(frame == world for world, _ in self._frames.values())
         self.sensor = frame_name(self._settings.sensor_frame) or (self._guess_sensor(frame) if in_world else frame)
         if self._file is not None:
             self.world, self.origin = frame if in_world else "map", self._settings.poses
             self._body = frame_name(self._settings.body_frame) or self.sensor
         elif in_world or self._mode != "none":
-            named = frame_name(self._settings.poses) if self._mode == "named" and not self._tracks else None
+            named = frame_name(self._settings.poses) if self._mode == "named" and not self._buffers else None
             if self._mode != "named" or named:
                 self.world = self._world_in_tree(frame if in_world else named)
             if self.world is None:
@@ -108,6 +108,10 @@ class GivenPoses:
             )
         return ""
 
+    def abandon(self) -> None:
+        """Gives up the chosen poses, so that odometry is used instead."""
+        self.world = None
+
     def could_place(self, frame: str) -> bool:
         """Whether `choose` would find poses now. This changes nothing, and gives no notice."""
         return self._trial(frame).world is not None
@@ -119,7 +123,7 @@ class GivenPoses:
             return False
         if poses.origin == "TF":
             return self._tree.is_behind(poses.world, poses.sensor, stamp)
-        return self._tracks[poses.origin].is_behind(stamp)
+        return self._buffers[poses.origin].is_behind(stamp)
 
     def _trial(self, frame: str) -> "GivenPoses":
         """Returns a copy that has made its choice from the messages so far."""
@@ -138,7 +142,7 @@ class GivenPoses:
         if body_from_sensor is None:
             return None
         if not isinstance(self._file, np.ndarray):
-            pose = (self._file or self._tracks[self.origin]).at(stamp, overhang)
+            pose = (self._file or self._buffers[self.origin]).at(stamp, overhang)
         elif number is None or number >= len(self._file) or np.isnan(pose := self._file[number]).any():
             return None
         elif self._from_first_camera:  # KITTI's world is its first camera, where y is down.
@@ -169,8 +173,8 @@ class GivenPoses:
         rough = None
         for imu in self._imus.values():
             imu_from_sensor = self._tree.lookup(imu.frame, self.sensor, stamp)
-            if imu_from_sensor is not None and (felt := imu.up(stamp)):
-                rough = replace(felt, direction=felt.direction @ imu_from_sensor[:3, :3])
+            if imu_from_sensor is not None and (measured := imu.up(stamp)):
+                rough = replace(measured, direction=measured.direction @ imu_from_sensor[:3, :3])
                 if rough.source == "gravity":
                     return rough
         frames = sorted(self._tree.frames | {self.sensor})
@@ -208,8 +212,8 @@ class GivenPoses:
             frame for frame in tree.frames if tree.connects(frame, self.sensor) and tree.moves(frame, self.sensor)
         ]
         # A frame such as base_link moves against a sensor on a joint, and is no world.
-        worlds = [frame for frame in moving if (frame == wanted if wanted else _rank(frame) < len(WORLDS))]
-        return min(sorted(worlds), key=_rank, default=None)
+        worlds = [frame for frame in moving if (frame == wanted if wanted else _world_rank(frame) < len(WORLDS))]
+        return min(sorted(worlds), key=_world_rank, default=None)
 
     def _choose_topic(self, wanted: str | None) -> None:
         bodies = {}
@@ -229,7 +233,7 @@ class GivenPoses:
     def _guess_sensor(self, world: str) -> str:
         """Guesses the sensor's frame for clouds in the world frame: one named like a LiDAR, or else the robot's."""
         frames = sorted(self._tree.frames - {world}, key=lambda frame: (len(self._tree.ancestry(frame)), frame))
-        frames = [frame for frame in frames if _rank(frame) == len(WORLDS)]
+        frames = [frame for frame in frames if _world_rank(frame) == len(WORLDS)]
         children = [child for _, child in self._frames.values() if child]
         return next(iter([frame for frame in frames if LIDARS.search(frame.lower())] + children + frames), "sensor")
 
@@ -239,7 +243,7 @@ def _short(frame: str) -> str:
     return frame.rpartition("/")[2].lower()
 
 
-def _rank(frame: str) -> int:
+def _world_rank(frame: str) -> int:
     """The place of a frame in WORLDS, or len(WORLDS) if it is not a world frame."""
     name = _short(frame)
     return WORLDS.index(name) if name in WORLDS else len(WORLDS)
@@ -251,7 +255,7 @@ def _travel_along_z(poses: np.ndarray) -> bool:
     return bool(travel[2] > max(1, 3 * travel[:2].sum()))
 
 
-def _count_from_a_camera(poses: np.ndarray) -> bool:
+def _are_in_first_camera(poses: np.ndarray) -> bool:
     """Whether the poses are a camera's, in a world whose y points down, as KITTI's are."""
     return _travel_along_z(poses) and bool(np.nanmean(poses[:, 1, 1]) > 0.9)
 

@@ -41,14 +41,14 @@ class Gravity:
         gravity = min(_GRAVITIES, key=lambda each: abs(strength / each - 1))
         if not abs(strength / gravity - 1) < 0.3:  # The driver has taken gravity out, or gives NaN.
             return None
-        felt = forces.mean(0) / strength
+        measured = forces.mean(0) / strength
         # An orientation may count from a world with z up or with z down. The accelerometer says which.
         vertical = _vertical(min(near, key=lambda pair: pair[0])[1])
-        if vertical is not None and abs(vertical @ felt) > _AGREES:
-            return Up(vertical * np.sign(vertical @ felt))
+        if vertical is not None and abs(vertical @ measured) > _AGREES:
+            return Up(vertical * np.sign(vertical @ measured))
         spin = np.linalg.norm(np.mean([_vector(message.angular_velocity) for message in used], axis=0))
         steady = abs(strength / gravity - 1) < _AT_REST and forces.std(0).max() < _SHAKING * gravity
-        return Up(felt, "gravity" if steady and spin < _TURNING else "rough")
+        return Up(measured, "gravity" if steady and spin < _TURNING else "rough")
 
 
 def _vector(vector: Any) -> tuple[float, float, float]:

@@ -28,6 +28,7 @@ class PacketDecoder:
         return sensor.awaits_calibration
 
     def __call__(self, message: Any) -> Cloud:
+        """Decodes a VelodyneScan. Raises CorruptMessageError."""
         data, sensor = _payloads(message), self._sensor(message)
         stamps = np.array([packet.stamp.sec * SECOND + packet.stamp.nanosec for packet in message.packets])
         sensor.study(data)

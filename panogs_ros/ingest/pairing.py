@@ -58,15 +58,15 @@ class Timeline(Generic[Item]):
         if last is not None and self._held and stamp > last and not last < self._held[0][0] <= stamp:
             self._held.clear()
             self._discard("stamp far from its neighbours'")
-        believed, last = self.flush(), self.cadence.last
+        accepted, last = self.flush(), self.cadence.last
         if last is not None and not -JUMP < stamp - last < max(JUMP, 3 * (self.cadence.period or 0)):
             self._held = [(stamp, item)]
         elif last is not None and stamp <= last:
             self._discard("stamp repeated or out of order")
         else:
             self.cadence.add(stamp)
-            believed.append((stamp, item))
-        return believed
+            accepted.append((stamp, item))
+        return accepted
 
     def flush(self) -> list[tuple[int, Item]]:
         """Accepts and returns the scan that is held, if there is one."""

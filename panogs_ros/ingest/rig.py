@@ -30,6 +30,10 @@ class Rig:
         self.given, self.spare = _assign(calibrations, topics)
         self._topics, self._tree = topics, tree
 
+    def add_info(self, topic: str, message: Any) -> None:
+        """Takes a CameraInfo message."""
+        self.infos[topic] = message
+
     def lens(self, topic: str, message: Any) -> Lens:
         """Returns the lens of an image message, at that image's size. Raises UncalibratedError."""
         width, height = image_size(message)
@@ -47,7 +51,8 @@ class Rig:
                 raise InputError(f"{topic} is rectified, but the calibration file describes the raw lens.")
             return lens.fitted(topic, width, height)
         except InputError as error:
-            mounted = self._topics.depth or self._in_tree(topic, message) or given.camera_from_lidar is not None
+            in_tree = self._frame(topic, message) in self._tree.frames
+            mounted = self._topics.depth or in_tree or given.camera_from_lidar is not None
             lacking = LENS_EXAMPLE if mounted else f"{LENS_EXAMPLE}\n{EXTRINSIC_EXAMPLE}"
             raise UncalibratedError(f"{error} {_advice(topic, lacking)}") from error
 
@@ -66,8 +71,7 @@ class Rig:
         """The transform from the range sensor's TF frame to the camera of an image message."""
         if (given := self.given[topic].camera_from_lidar) is not None:
             return given
-        info = self.infos.get(self._topics.infos[topic])
-        camera = self._frame(topic, message)
+        info, camera = self.infos.get(self._topics.infos[topic]), self._frame(topic, message)
         if camera == frame and not self._topics.depth and "optical" not in frame:
             raise UncalibratedError(f"{topic} and the scans share the frame '{frame}'. {_advice(topic)}")
         if (found := self._tree.lookup(camera, frame, stamp)) is None:
@@ -83,9 +87,6 @@ class Rig:
         info = self.infos.get(self._topics.infos[topic])
         names = [frame_of(message), *([frame_of(info)] if info is not None else [])]
         return next((name for name in names if name in self._tree.frames), names[0])
-
-    def _in_tree(self, topic: str, message: Any) -> bool:
-        return self._frame(topic, message) in self._tree.frames
 
 
 def is_rectified(topic: str) -> bool:

@@ -68,15 +68,14 @@ class VelodyneSensor:
     def decode(self, packets: Any) -> np.ndarray:
         """Returns velodyne_decoder's table of points. Raises RuntimeError or ValueError for unreadable packets."""
         if self.model is None and packets[0].data[-1] == VLP32_A_OR_B:
-            self.model = min(
-                (Model.VLP32A, Model.VLP32B), key=lambda model: _roughness(self._new(model).decode(packets)[1])
-            )
-        decoder = self._decoder or self._new(self.model)
+            models = Model.VLP32A, Model.VLP32B
+            self.model = min(models, key=lambda model: _roughness(self._make_decoder(model).decode(packets)[1]))
+        decoder = self._decoder or self._make_decoder(self.model)
         table = decoder.decode(packets)[1]
         self._decoder = decoder
         return table
 
-    def _new(self, model: Any) -> Any:
+    def _make_decoder(self, model: Any) -> Any:
         calibration = self._calibration
         if calibration is None and model in TYPICAL_UNITS:
             calibration = velodyne.get_bundled_calibration(TYPICAL_UNITS[model])

@@ -155,7 +155,6 @@ def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
     fraction = (seconds - times[after - 1]) / (times[after] - times[after - 1])
     poses = np.tile(np.eye(4), (len(seconds), 1, 1))
     poses[:, :3, 3] = places[after - 1] + fraction[:, None] * (places[after] - places[after - 1])
-    poses[:, :3, :3] = Slerp(times, Rotation.from_matrix(path.poses[:, :3, :3]))(
-        seconds.clip(*times[[0, -1]])
-    ).as_matrix()
+    rotations = Slerp(times, Rotation.from_matrix(path.poses[:, :3, :3]))
+    poses[:, :3, :3] = rotations(seconds.clip(*times[[0, -1]])).as_matrix()
     return poses

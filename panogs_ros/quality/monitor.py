@@ -24,9 +24,9 @@ _BASELINE = 4.0  # cells that the sensor moves between the two scans of a pair: 
 _PARALLAX = 1.5  # cells; images from nearer together agree whatever the calibration
 _FARTHEST = 12.0  # cells; images from farther apart show too little of the same
 _TURN = np.radians(3)  # a turn that counts as one cell of motion
-_GLANCE = SECOND // 4  # If the poses hardly move in this time, the scans are checked for motion.
+_STUCK_AFTER = SECOND // 4  # If the poses hardly move in this time, the scans are checked for motion.
 _PATIENCE = 4 * SECOND  # A slow robot's pair ends after this time.
-_EAGER, _REST = 4, 4 * SECOND  # This many pairs follow each other at once, and later ones after this pause.
+_FIRST_PAIRS, _PAUSE = 4, 4 * SECOND  # This many pairs follow each other at once, and later ones after this pause.
 _LEAP = 1.5  # cells by which a pose must miss its constant-velocity prediction to be checked for a jump
 _MOST_LEAPS = 3  # possible jumps that are measured for each pair; each costs a registration
 _FEW_POINTS = 300  # A scan with fewer points is not measured.
@@ -84,8 +84,8 @@ class QualityMonitor:
         self._waiting: deque[_Views] = deque()
         self._start: _Sample | None = None  # of the pair that is open
         self._last: _Sample | None = None
-        self._pairs = self._leaps = self._due = self._pictured = self._scans = 0
-        self._cell, self._moving, self._glanced = np.inf, 0.0, False
+        self._pairs = self._leaps = self._due = self._last_image = self._scans = 0
+        self._cell, self._moving, self._checked_stuck = np.inf, 0.0, False
 
     def add(self, scan: Scan, moving: np.ndarray | None = None) -> None:
         """Takes each scan in order. `moving` [N] says which of its points were found to move."""
@@ -94,19 +94,19 @@ class QualityMonitor:
             self._scans, self._moving = self._scans + (moving is not None), self._moving + new.moving_share
             self._check_leap(new)
             self._path.append((stamp, new.scan.world_from_sensor))
-            self._last, self._pictured = new, stamp if scan.frame.images else self._pictured
-            if scan.frame.images or stamp - self._pictured > SECOND:  # A slow camera is waited for.
+            self._last, self._last_image = new, stamp if scan.frame.images else self._last_image
+            if scan.frame.images or stamp - self._last_image > SECOND:  # A slow camera is waited for.
                 if self._start:
                     self._extend(self._start, new)
                 if not self._start and stamp >= self._due and len(new.points) >= _FEW_POINTS:
-                    self._start, self._cell, self._glanced = new, new.cell, False
+                    self._start, self._cell, self._checked_stuck = new, new.cell, False
             self._compare_views(before=stamp - round(LONGEST_LAG * SECOND))
 
     def flush(self) -> None:
         """Measures what still waits for later scans."""
         with self._stats.timed("quality"):
             if self._start and self._last and self._last is not self._start:
-                self._close(self._start, self._last)
+                self._finish_pair(self._start, self._last)
             self._compare_views(before=np.inf)
             self._record()
 
@@ -114,21 +114,21 @@ class QualityMonitor:
         """Ends the open pair once the sensor has moved enough."""
         travel, age = _travel(start, end), end.stamp - start.stamp
         if travel >= _BASELINE or age >= _PATIENCE:
-            self._close(start, end)
-        elif age >= _GLANCE and travel < _BASELINE / 3 and not self._glanced:
-            self._glanced = True
+            self._finish_pair(start, end)
+        elif age >= _STUCK_AFTER and travel < _BASELINE / 3 and not self._checked_stuck:
+            self._checked_stuck = True
             self._measure(start, end)
             if self._poses.last_was_wrong:  # If the poses are stuck, the sensor may be far away before they move.
-                self._rest(end.stamp)
+                self._schedule_next(end.stamp)
 
-    def _close(self, start: _Sample, end: _Sample) -> None:
+    def _finish_pair(self, start: _Sample, end: _Sample) -> None:
         self._measure(start, end)
-        self._rest(end.stamp)
+        self._schedule_next(end.stamp)
 
-    def _rest(self, stamp: int) -> None:
+    def _schedule_next(self, stamp: int) -> None:
         """Ends the open pair, and sets the time at which the next may start."""
         self._start, self._leaps, self._pairs = None, 0, self._pairs + 1
-        self._due = stamp + _REST * (self._pairs >= _EAGER)
+        self._due = stamp + _PAUSE * (self._pairs >= _FIRST_PAIRS)
 
     def _measure(self, first: _Sample, second: _Sample) -> None:
         """Compares the scans with their poses. Under wrong poses no colours agree, so then only edges are compared."""

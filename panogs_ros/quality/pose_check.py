@@ -19,7 +19,7 @@ _APART = 0.2  # Two scans do not show the same place if a smaller share of their
 _OVERLAP = np.radians(25), 15  # After a larger turn, or more cells of travel, even scans with right poses may not.
 _SCALE = 0.08  # the share by which the poses' distances may be too long or too short
 _GAIN = 0.02  # the share of all probes that undoing a mistake must add to the fit
-_TEAR = 1.5  # cells; a smaller jump only thickens surfaces
+_JUMP = 1.5  # cells; a smaller jump only thickens surfaces
 _SHIFTS = (-10, -5, 5, 10)  # cells along the direction of travel, from which ICP also starts
 _OWN_POSES = "Or let the scans give the poses, with --set input.poses=none."
 _MISTAKES = {  # the cause, the finding and the advice
@@ -72,7 +72,7 @@ class PoseCheck:
 
     def __init__(self) -> None:
         self._outcomes: list[_Outcome] = []
-        self._tears: list[_Outcome] = []
+        self._jumps: list[_Outcome] = []
         self._usual_fit: float | None = None  # of the last pair that a wide search confirmed
 
     def add(self, first: Scan, second: Scan, pair: ScanPair) -> bool:
@@ -80,10 +80,8 @@ class PoseCheck:
         given, shown = self._register(first, second, pair)
         outcome = _explain(first, second, pair, given, shown)
         self._outcomes.append(outcome)
-        blurred = (
-            pair.beats(shown, given) and pair.gap(given.first_from_second, shown.first_from_second) > _BLUR * pair.cell
-        )
-        return not (outcome.mistake or blurred)
+        gap = pair.gap(given.first_from_second, shown.first_from_second)
+        return not (outcome.mistake or (gap > _BLUR * pair.cell and pair.beats(shown, given)))
 
     @property
     def last_was_wrong(self) -> bool:
@@ -93,8 +91,8 @@ class PoseCheck:
     def add_leap(self, first: Scan, second: Scan, pair: ScanPair, steady: np.ndarray) -> None:
         """Measures two consecutive scans whose poses depart from the `steady` motion, and records a true jump."""
         given, shown = self._register(first, second, pair, steady)
-        if pair.beats(shown, given) and _contradicts(pair, given, shown, _TEAR):
-            self._tears.append(_Outcome(second.frame.name, "jump" if _has_poses(second) else "odometry"))
+        if pair.beats(shown, given) and _contradicts(pair, given, shown, _JUMP):
+            self._jumps.append(_Outcome(second.frame.name, "jump" if _has_poses(second) else "odometry"))
 
     def result(self) -> Check | None:
         """Returns the check of the poses from all pairs so far, or None before the first pair."""
@@ -103,10 +101,10 @@ class PoseCheck:
         wrong, total = [outcome for outcome in self._outcomes if outcome.mistake], len(self._outcomes)
         finding = f"{total - len(wrong)} of {total} pairs of scans agree with their poses."
         often = len(wrong) >= max(min(2, total), total / 4)
-        if mistake := self._throughout():
+        if mistake := self._common_mistake():
             return _check("bad", mistake, [outcome for outcome in self._outcomes if mistake in outcome.gains])
-        if self._tears and not often:
-            return _check("bad", self._tears[0].mistake, self._tears, finding)
+        if self._jumps and not often:
+            return _check("bad", self._jumps[0].mistake, self._jumps, finding)
         if not often and len(wrong) <= max(total / 8, 1):
             return Check("Poses", "good", finding)
         named = Counter(outcome.mistake for outcome in wrong)
@@ -118,7 +116,7 @@ class PoseCheck:
             mistake = "scale" if high - low < max(0.22, 0.3 * abs(middle)) else "unknown"  # Noise has no one scale.
         return _check("bad" if often else "doubtful", mistake, blamed, finding)
 
-    def _throughout(self) -> str:
+    def _common_mistake(self) -> str:
         """A mistake that explains the misfit of all pairs together, though it may be too slight to show in one."""
         explained = {}
         for mistake in ("scale", "w first", "inverted"):
@@ -167,14 +165,16 @@ def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells
     if given.fit < _APART and shown.fit < 2 * _APART:
         return bool(radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell)
     metres, radians = separation(given.first_from_second, shown.first_from_second)
-    return pair.beats(shown, given) and bool(metres > max(cells * pair.cell, _DRIFT * shown.way) or radians > _SKEW)
+    return pair.beats(shown, given) and bool(
+        metres > max(cells * pair.cell, _DRIFT * shown.distance) or radians > _SKEW
+    )
 
 
 def _has_own_support(pair: ScanPair, given: Registration, rival: Registration) -> bool:
     """Whether some surfaces confirm the given motion. If so, a rival motion that fits better follows the traffic."""
     motion = given.first_from_second
     apart = rival.first_from_second[:3, 3] - motion[:3, 3]
-    if np.linalg.norm(apart) < _TEAR * pair.cell:
+    if np.linalg.norm(apart) < _JUMP * pair.cell:
         return False
     return pair.is_held(given, apart / np.linalg.norm(apart))
 
@@ -184,18 +184,18 @@ def _explain(first: Scan, second: Scan, pair: ScanPair, given: Registration, sho
     name, motion, wrong = second.frame.name, given.first_from_second, _contradicts(pair, given, shown, _SLACK)
     if not _has_poses(second):
         return _Outcome(name, "odometry" * wrong)
-    if shown.way < _SLACK * pair.cell and not wrong:  # At rest, no mistake shows.
+    if shown.distance < _SLACK * pair.cell and not wrong:  # At rest, no mistake shows.
         return _Outcome(name)
-    candidates, scale = _misreadings(first, second), given.way / max(shown.way, 1e-9)
-    is_along = motion[:3, 3] @ shown.first_from_second[:3, 3] > 0.7 * given.way * shown.way
-    if is_along and shown.way > _SLACK / 4 * pair.cell and scale > 1e-4:
+    candidates, scale = _misreadings(first, second), given.distance / max(shown.distance, 1e-9)
+    is_along = motion[:3, 3] @ shown.first_from_second[:3, 3] > 0.7 * given.distance * shown.distance
+    if is_along and shown.distance > _SLACK / 4 * pair.cell and scale > 1e-4:
         candidates.insert(0, ("scale", rigid(motion[:3, :3], motion[:3, 3] / scale)))
     gains = {"any": pair.gain(shown, given)}
-    for key, mended in candidates:
-        gains[key] = max(gains.get(key, -1), pair.gain(pair.at(mended), given))
-    if max(given.way, shown.way) < pair.cell:  # Such a short distance does not show its scale.
+    for key, corrected in candidates:
+        gains[key] = max(gains.get(key, -1), pair.gain(pair.at(corrected), given))
+    if max(given.distance, shown.distance) < pair.cell:  # Such a short distance does not show its scale.
         gains.pop("scale", None)
-    gap, mistake = min((pair.gap(mended, shown.first_from_second), key) for key, mended in candidates)
+    gap, mistake = min((pair.gap(corrected, shown.first_from_second), key) for key, corrected in candidates)
     explained = pair.beats(shown, given) and gap < pair.gap(motion, shown.first_from_second) / 2.5
     return _Outcome(name, (mistake if explained else "unknown") * wrong, scale, gains)
 

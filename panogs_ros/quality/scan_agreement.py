@@ -40,7 +40,7 @@ class Registration:
         return float(self.fits.mean())
 
     @property
-    def way(self) -> float:
+    def distance(self) -> float:
         """The distance that the sensor travelled."""
         return float(np.linalg.norm(self.first_from_second[:3, 3]))
 

@@ -55,8 +55,7 @@ class FolderSource(Source):
         return len(self.numbers)
 
     def __iter__(self) -> Iterator[Frame]:
-        self.stats.counts.clear()
-        self.stats.dropped.clear()
+        self.stats.reset_counts()
         for number in self.numbers:
             self.stats.counts["scans read"] += 1
             try:
@@ -65,15 +64,18 @@ class FolderSource(Source):
                 self.stats.drop(f"scan: {error}")
                 continue
             self.stats.counts["images read"] += len(frame.images)
+            if not frame.images:
+                self.stats.drop("image: missing")
             yield self._finish(frame)
 
     def samples(self) -> list[Frame]:
-        frames, dropped = [], self.stats.dropped.copy()
-        for number in self.numbers[:: -(-len(self.numbers) // SAMPLES)]:
+        return list(map(self._finish, self.spread(SAMPLES, self.read)))
+
+    def spread(self, count: int, read: Callable[[int], Frame]) -> Iterator[Frame]:
+        """Reads about `count` frames from across the recording, and skips the bad ones."""
+        for number in self.numbers[:: -(-len(self.numbers) // count)]:
             with suppress(BadFrameError):
-                frames.append(self._finish(self.read(number)))
-        self.stats.dropped = dropped
-        return frames
+                yield read(number)
 
     def assumed_stamp(self, number: int, period: int) -> int:
         """The stamp of a frame that has no time, by input.rate or else by the data set's `period` in nanoseconds."""
@@ -127,7 +129,6 @@ class FolderSource(Source):
     def images(self, file: Path | bytes | None, stamp: int) -> tuple[Image, ...]:
         """Returns a frame's one image, or none if its file is missing."""
         if file is None:
-            self.stats.drop("image: missing")
             return ()
         pose = self._poses.at(stamp) if isinstance(self._poses, PoseBuffer) else None
         return (Image(stamp, self.lens.pinhole, self.camera_from_sensor, partial(read_color, file, self.lens), pose),)

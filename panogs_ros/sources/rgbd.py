@@ -1,7 +1,5 @@
 """The base class of the RGB-D data sets. Their poses are the camera's, with z forward."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +29,7 @@ class RgbdSource(FolderSource):
         self._depth_lens = depth or self.lens
 
     def read(self, number: int) -> Frame:
-        frame = self._read(number, pictured=True)
+        frame = self._read(number)
         if self.settings.up != "auto":
             return frame
         if frame.world_from_sensor is not None:
@@ -40,36 +38,29 @@ class RgbdSource(FolderSource):
             up = self._first_up if number == self.numbers[0] else None
         return frame if up is None else replace(frame, up=Up(up, "survey"))
 
-    def _read(self, number: int, pictured: bool) -> Frame:
+    def _read(self, number: int) -> Frame:
         stamp, color_stamp = self.stamps(number)
         pose = self.pose(number, stamp)
         name, depth, color = self.load(number)
         lens = self._depth_lens.fitted("depth", *depth.shape[::-1])
         points = depth_points(lens.undistort(depth / np.float32(self.units), nearest=True), lens.pinhole)
-        images = self.images(color, color_stamp) if pictured else ()
-        return Frame(stamp, name, points, images, pose, sensor="depth")
+        return Frame(stamp, name, points, self.images(color, color_stamp), pose, sensor="depth")
 
     @cached_property
     def _up(self) -> np.ndarray | None:
         """The up direction in the poses' frame, or None if it is their z. It takes a few frames, as one can mislead."""
         from panogs_ros.odometry.levelling import is_level, survey  # `panogs inspect` starts faster without it.
 
-        if all(is_level(frame) is not False for frame in self._spread(_GLANCED)):
+        if all(is_level(frame) is not False for frame in self.spread(_GLANCED, self._read)):
             return None
-        return survey(list(self._spread(_SURVEYED)))
+        return survey(list(self.spread(_SURVEYED, self._read)))
 
     @cached_property
     def _first_up(self) -> np.ndarray | None:
         """The up direction in the first frame of a recording with no poses, estimated from several frames."""
         from panogs_ros.odometry.levelling import survey_start
 
-        return survey_start(list(self._spread(_SURVEYED)))
-
-    def _spread(self, count: int) -> Iterator[Frame]:
-        """Gives about so many frames from across the recording, without their pictures."""
-        for number in self.numbers[:: -(-len(self.numbers) // count)]:
-            with suppress(BadFrameError):
-                yield self._read(number, pictured=False)
+        return survey_start(list(self.spread(_SURVEYED, self._read)))
 
     def stamps(self, number: int) -> tuple[int, int]:
         return self.assumed_stamp(number, PERIOD), self.assumed_stamp(number, PERIOD)

@@ -14,15 +14,11 @@ from panogs_ros.sources.folder import first_file, image_size
 from panogs_ros.sources.rgbd import RgbdSource, read_camera_poses
 
 MAX_APART = 50_000_000  # nanoseconds between a depth image and its colour image, at most
-DEFAULT = Lens(Camera("rgb", 640, 480, 525.0, 525.0, 319.5, 239.5))
-FREIBURG = {
-    "1": Lens(
-        Camera("rgb", 640, 480, 517.3, 516.5, 318.6, 255.3), distortion=(0.2624, -0.9531, -0.0054, 0.0026, 1.1633)
-    ),
-    "2": Lens(
-        Camera("rgb", 640, 480, 520.9, 521.0, 325.1, 249.7), distortion=(0.2312, -0.7849, -0.0033, -0.0001, 0.9172)
-    ),
-    "3": Lens(Camera("rgb", 640, 480, 535.4, 539.2, 320.1, 247.6)),
+DEFAULT = 525.0, 525.0, 319.5, 239.5
+FREIBURG = {  # fx, fy, cx, cy and the distortion
+    "1": (517.3, 516.5, 318.6, 255.3, 0.2624, -0.9531, -0.0054, 0.0026, 1.1633),
+    "2": (520.9, 521.0, 325.1, 249.7, 0.2312, -0.7849, -0.0033, -0.0001, 0.9172),
+    "3": (535.4, 539.2, 320.1, 247.6),
 }
 
 
@@ -46,8 +42,9 @@ class Tum(RgbdSource):
         kinect = re.search(r"(?:freiburg|fr)([123])", path.resolve().name.lower())
         if not kinect and not settings.calibration:
             self.stats.notice(f"{path} is not named after a Freiburg camera, so the Kinect's defaults are used.")
-        lens = FREIBURG[kinect[1]] if kinect else DEFAULT
-        self.use_cameras(Lens(lens.camera.resized(*image_size(colors, path / "rgb")), distortion=lens.distortion))
+        fx, fy, cx, cy, *distortion = FREIBURG[kinect[1]] if kinect else DEFAULT
+        camera = Camera("rgb", 640, 480, fx, fy, cx, cy).resized(*image_size(colors, path / "rgb"))
+        self.use_cameras(Lens(camera, distortion=tuple(distortion)))
         self.use_poses(first_file(path, "groundtruth.txt"), read_camera_poses)
 
     def stamps(self, number: int) -> tuple[int, int]:
@@ -57,9 +54,8 @@ class Tum(RgbdSource):
 def _listing(file: Path) -> tuple[np.ndarray, list[Path]]:
     """Reads rgb.txt or depth.txt, and returns its stamps and files in order of time."""
     try:
-        stamps, files = zip(
-            *sorted((nanoseconds(time), file.parent / name) for time, name in read_rows(file)), strict=True
-        )
+        rows = sorted((nanoseconds(time), file.parent / name) for time, name in read_rows(file))
+        stamps, files = zip(*rows, strict=True)
         return np.array(stamps, np.int64), list(files)
     except (ValueError, ArithmeticError) as error:
         raise InputError(f"{file} must list a time in seconds and a file on each line. Restore it.") from error

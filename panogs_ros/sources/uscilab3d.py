@@ -1,18 +1,16 @@
 """USCILab3D (Lekkala, Bao et al., 2024): a run is five ROS 1 bags, one a camera, with no calibration inside."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from pydantic import RootModel
-from scipy.spatial.transform import Rotation
 
-from panogs_ros.config.documents import suggest, validate
+from panogs_ros.config.documents import read_json, suggest, validate
 from panogs_ros.config.input import InputSettings
 from panogs_ros.core.camera import Camera
-from panogs_ros.core.geometry import rigid, separation
+from panogs_ros.core.geometry import from_rotvec, nearest_rigid, separation
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.calibration_files import CameraCalibration, Matrix, given_calibrations, names_topic
 from panogs_ros.ingest.lens import Lens
@@ -41,7 +39,7 @@ _MOUNTS = {
     "cam5": ((1.3311, -1.0381, 1.0094), (-0.0096, -0.1736, 0.0159)),
 }
 LENSES = {name: Lens(Camera(name, 1280, 720, *k[:4]), distortion=(*k[4:], 0, 0, 0)) for name, k in _INTRINSICS.items()}
-MEDIANS = {name: rigid(Rotation.from_rotvec(r).as_matrix(), np.array(t)) for name, (r, t) in _MOUNTS.items()}
+MEDIANS = {name: from_rotvec(r, t) for name, (r, t) in _MOUNTS.items()}
 
 
 class _Extrinsics(RootModel[dict[str, dict[str, dict[str, Matrix]]]]):
@@ -104,17 +102,13 @@ def open_bags(paths: Sequence[Path], settings: InputSettings) -> BagSource:
 
 def run_extrinsics(file: Path, run: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Returns each camera's camera_from_lidar for a run, and a reason for each camera that gets the median instead."""
-    try:
-        dates = validate(_Extrinsics, json.loads(file.read_bytes()), str(file)).root if file.exists() else {}
-    except ValueError as error:
-        raise InputError(f"{file} is not valid JSON: {error}. Restore it, or delete it.") from error
+    dates = validate(_Extrinsics, read_json(file), str(file)).root if file.exists() else {}
     runs = {f"{date}/{number}": cameras for date, day in dates.items() for number, cameras in day.items()}
     mounts, notices = {}, {}
     for name, median in MEDIANS.items():
         # One or two runs cannot outvote a bad one.
         if len(others := [cameras[name] for cameras in runs.values() if name in cameras]) >= 3:
-            middle = np.median(others, axis=0)
-            median = rigid(Rotation.from_matrix(middle[:3, :3]).as_matrix(), middle[:3, 3])
+            median = nearest_rigid(np.median(others, axis=0))
         own = runs.get(run, {}).get(name)
         metres, angle = separation(np.array(own), median) if own else (0, 0)
         if not own:

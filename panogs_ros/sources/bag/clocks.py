@@ -54,18 +54,17 @@ def _in_one_bag(survey: Survey, camera: str) -> bool:
 def _guess(survey: Survey, camera: str) -> Clock:
     scans, images = survey.ends[survey.topics.scans], survey.ends[camera]
     start, end = images.first - scans.first, images.last - scans.last
+    doubt = "its images both start and end apart from the scans"
     if not _in_one_bag(survey, camera):
         doubt = "it is in another bag than the scans"
     elif max(abs(start), abs(end)) < LATENCY:
         # A slow camera driver also makes the images start and end early, but then their record times show the delay.
         if min(start, end) < APART and max(start, end) + max(images.lag - scans.lag, 0) > -APART:
             return SHARED
-        doubt = "its images both start and end apart from the scans"
     elif abs(scans.lag - images.lag) > LATENCY:
         return Clock(scans.lag - images.lag, "from record times, to about 0.1 s", "its stamps and record times differ")
-    elif min(start, end) > LATENCY or max(start, end) < -LATENCY:  # Converters copy stamps to record times.
-        doubt = "its images both start and end apart from the scans"
-    else:
+    # Converters copy stamps to record times, and then only the ends show an offset.
+    elif min(start, end) <= LATENCY and max(start, end) >= -LATENCY:
         return SHARED
     if images.first <= scans.last + LATENCY and scans.first <= images.last + LATENCY:
         return Clock(0, "assumed", doubt)
@@ -83,10 +82,10 @@ def settle_clocks(survey: Survey, doubt_all: bool = False) -> dict[str, Clock]:
         return clocks
     from panogs_ros.ingest.clock_offset import find_clock_offset, sensor_motion  # Odometry is slow to import.
 
-    track = sensor_motion(Playback(survey, {}).frames(SilentRunStats()))
+    motion = sensor_motion(Playback(survey, {}).frames(SilentRunStats()))
     for camera, guess in doubted.items():
         try:
-            offset = find_clock_offset(track, _images(survey, camera))
+            offset = find_clock_offset(motion, _images(survey, camera))
         except InputError as error:
             if guess.basis == GIVEN:  # A given offset stays, unless the motion contradicts it.
                 continue

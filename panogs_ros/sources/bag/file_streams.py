@@ -29,6 +29,7 @@ class FileStream:
 
     @property
     def is_scans(self) -> bool:
+        """Whether the files are scans, and not images."""
         return self.files[0].suffix.lower() in SCAN_ENDINGS
 
 

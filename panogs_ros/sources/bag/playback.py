@@ -34,8 +34,7 @@ class Playback:
         self, stats: RunStats, stride: int = 1, start: int = 0, patience: float = PATIENCE, scans: float = inf
     ) -> Iterator[Frame]:
         """Yields the frames from the record time `start` on. It stops after `scans` scan messages, good or bad."""
-        assembler = self.survey.assembler(stats, list(self.offsets), stride, patience)
-        assembler.offsets = dict(self.offsets)
+        assembler = self.survey.assembler(stats, self.offsets, stride, patience)
         for record in self.records(start):
             yield from assembler.push(record.topic, record.message(), record.received)
             if (scans := scans - (record.topic == self.survey.topics.scans)) <= 0:

@@ -26,8 +26,7 @@ class Ros1File(ChunkedFile):
         infos = [reader.read_chunk_info() for _ in range(header.get_uint32("chunk_count"))]
         counts: Counter[int] = Counter()
         for info in infos:
-            for channel, count in info.connection_counts.items():
-                counts[channel] += count
+            counts.update(info.connection_counts)
         return [Chunk(i.start_time, i.end_time - 1, frozenset(i.connection_counts), i.pos) for i in infos], counts
 
     def walk(self, stream: BinaryIO) -> Iterator[tuple[int, int]]:

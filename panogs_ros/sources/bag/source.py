@@ -1,13 +1,11 @@
 """Bags, pcaps and plain folders as a source of frames."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from panogs_ros.config.input import InputSettings
 from panogs_ros.core.frame import Frame
-from panogs_ros.errors import InputError
 from panogs_ros.ingest.calibration_files import CameraCalibration
 from panogs_ros.sources.bag.clocks import SHARED, settle_clocks
 from panogs_ros.sources.bag.plain_folder import with_own_files
@@ -41,13 +39,13 @@ class BagSource(Source):
     def prepare(self) -> Playback:
         """Finds the clock offsets and checks the extrinsics, once. This is the slow part of opening."""
         if self._playback is None:
-            self._refuse()
+            self.survey.require_usable()
             clocks = settle_clocks(self.survey)
-            self._refuse()
+            self.survey.require_usable()
             playback = Playback(self.survey, {camera: clock.offset for camera, clock in clocks.items()})
             if self.survey.settings.check_calibration:
                 self.survey.check_mounts(playback.samples())
-                self._refuse()
+                self.survey.require_usable()
             for fault in self.survey.faults.values():
                 self.stats.notice(f"A camera is left out. {fault}")
             self.stats.chosen["cameras"] = ", ".join(clocks)
@@ -63,13 +61,9 @@ class BagSource(Source):
         return -(-clouds // (self.survey.clouds_per_scan * self.survey.settings.stride))
 
     def __iter__(self) -> Iterator[Frame]:
-        self.stats.counts, self.stats.dropped = Counter(), Counter()
+        self.stats.reset_counts()
         files = self.survey.recording.streams.get(self.topics.scans)
         names = dict(zip(files.stamps, files.files, strict=True)) if files else {}
         for frame in self.prepare().frames(self.stats, self.survey.settings.stride):
             yield replace(frame, name=names[frame.stamp].stem) if frame.stamp in names else frame
         self.survey.report_damage()
-
-    def _refuse(self) -> None:
-        if obstacles := self.survey.obstacles():
-            raise InputError(obstacles[0])

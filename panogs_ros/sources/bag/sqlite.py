@@ -53,7 +53,7 @@ class SqliteFile:
     def counts(self) -> Counter[str]:
         """The number of messages on each topic."""
         if not self.damaged:
-            with self._watched():
+            with self._noting_damage():
                 listed = self._database.execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id").fetchall()
                 return sum((Counter({self._topics[number]: rows}) for number, rows in listed), Counter())
         return Counter(topic for _, _, topic in self._salvaged)
@@ -63,7 +63,7 @@ class SqliteFile:
         if self.damaged:
             yield from ((topic, received) for received, _, topic in self._salvaged)
             return
-        with self._watched():
+        with self._noting_damage():
             for number, received in self._database.execute("SELECT topic_id, timestamp FROM messages NOT INDEXED"):
                 yield self._topics[number], received
 
@@ -73,7 +73,7 @@ class SqliteFile:
         query = f"SELECT timestamp, id, topic_id, data FROM messages WHERE topic_id IN ({numbers}) AND timestamp >= ?"
         done = (start, 0)
         if not self.damaged:
-            with self._watched():
+            with self._noting_damage():
                 for received, row, number, data in self._database.execute(f"{query} ORDER BY timestamp", (start,)):
                     yield self._topics[number], received, data
                     done = received, row
@@ -95,11 +95,11 @@ class SqliteFile:
         return sorted(found)
 
     def _fetch(self, columns: str, row: int) -> Any:
-        with self._watched():
+        with self._noting_damage():
             return self._database.execute(f"SELECT {columns} FROM messages WHERE id = ?", (row,)).fetchone()
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _noting_damage(self) -> Iterator[None]:
         """Marks the file as damaged if the `with` block meets a broken part, and goes on."""
         try:
             yield

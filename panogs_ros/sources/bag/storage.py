@@ -99,7 +99,7 @@ class ChunkedFile(ABC):
             try:
                 chunks, counts = self.listed(stream)
             except DAMAGE:
-                chunks, counts = self._found(stream)
+                chunks, counts = self._rebuild_index(stream)
         self._chunks = sorted(chunks, key=attrgetter("start"))
         self.span = min((c.start for c in chunks), default=END_OF_TIME), max((c.end for c in chunks), default=0)
         self.counts: Counter[str] = Counter()
@@ -153,7 +153,18 @@ class ChunkedFile(ABC):
         except DAMAGE:
             return []
 
-    def _found(self, stream: BinaryIO) -> tuple[list[Chunk], Counter[int]]:
+    def read_chunk(self, chunk: Chunk) -> list[tuple[int, int, bytes]]:
+        """Reads a chunk's messages. Those of a broken chunk are empty, so that later scans keep their numbers."""
+        with BoundedReader(self.path) as stream:
+            try:
+                messages = self.messages(stream, chunk)
+            except DAMAGE as error:
+                raise_if_out_of_memory(error)
+                self.damaged = True
+                messages = [(*entry, b"") for entry in self.entries(stream, chunk)]
+        return sorted(messages, key=itemgetter(1))
+
+    def _rebuild_index(self, stream: BinaryIO) -> tuple[list[Chunk], Counter[int]]:
         """Rebuilds what `listed` gives, for a file that has no index."""
         chunks: list[Chunk] = []
         counts: Counter[int] = Counter()
@@ -161,7 +172,7 @@ class ChunkedFile(ABC):
             for place in self.walk(stream):
                 entries = self.entries(stream, chunk := Chunk(0, 0, frozenset(), *place))
                 if not entries or any(channel not in self.topics for channel, _ in entries):
-                    entries = [message[:2] for message in _contents.__wrapped__(self, chunk)]
+                    entries = [message[:2] for message in self.read_chunk(chunk)]
                 if entries:
                     channels, times = zip(*entries, strict=True)
                     chunks.append(Chunk(min(times), max(times), frozenset(channels), *place))
@@ -171,17 +182,7 @@ class ChunkedFile(ABC):
         return chunks, counts
 
 
-@lru_cache(maxsize=16)  # A survey reads the first chunks many times.
-def _contents(file: ChunkedFile, chunk: Chunk) -> list[tuple[int, int, bytes]]:
-    """Reads a chunk's messages. Those of a broken chunk are empty, so that later scans keep their numbers."""
-    with BoundedReader(file.path) as stream:
-        try:
-            messages = file.messages(stream, chunk)
-        except DAMAGE as error:
-            raise_if_out_of_memory(error)
-            file.damaged = True
-            messages = [(*entry, b"") for entry in file.entries(stream, chunk)]
-    return sorted(messages, key=itemgetter(1))
+_contents = lru_cache(maxsize=16)(ChunkedFile.read_chunk)  # A survey reads the first chunks many times.
 
 
 def in_time_order(parts: Iterable[tuple[int, Iterator[Row]]]) -> Iterator[Row]:

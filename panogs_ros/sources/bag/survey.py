@@ -1,6 +1,6 @@
 """Checks a recording before it is mapped, from its first and last messages, so a long one takes no longer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from panogs_ros.config.input import InputSettings
 from panogs_ros.core.frame import SECOND, Frame, Image, UnreadableImageError
 from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
-from panogs_ros.ingest.assembler import START_PATIENCE, Assembler
+from panogs_ros.ingest.assembler import START_PATIENCE, Assembler, given_offsets
 from panogs_ros.ingest.calibration_files import CameraCalibration
 from panogs_ros.ingest.images import decode_depths
 from panogs_ros.ingest.lens import Lens
@@ -71,6 +71,7 @@ class Survey:
             self.topics.require_camera()
         except InputError as error:
             self.faults["cameras"] = str(error)
+        given_offsets(settings, self.topics)  # It refuses the name of an unknown camera.
         self.ends = {topic: ends for topic in [self.topics.scans, *self.topics.cameras] if (ends := self._ends(topic))}
         if self.topics.scans not in self.ends:
             raise InputError(self.faults[self.topics.scans])
@@ -88,6 +89,11 @@ class Survey:
         spare = set() if self.settings.cameras or cameras <= self.faults.keys() else cameras
         return [fault for topic, fault in self.faults.items() if topic not in spare]
 
+    def require_usable(self) -> None:
+        """Raises InputError with the first fault that prevents mapping."""
+        if obstacles := self.obstacles():
+            raise InputError(obstacles[0])
+
     def check_mounts(self, samples: Sequence[Frame]) -> None:
         """Checks the cameras' extrinsics on a few frames. A certain mistake is a fault, and a likely one a notice."""
         for finding in check_mounts(samples):
@@ -103,12 +109,12 @@ class Survey:
                 self.stats.notice(damage)
 
     def assembler(
-        self, stats: RunStats, cameras: Sequence[str] = (), stride: int = 1, patience: float = PATIENCE
+        self, stats: RunStats, offsets: Mapping[str, int] = {}, stride: int = 1, patience: float = PATIENCE
     ) -> Assembler:
         """Returns a new assembler that already knows the calibration, however late in the bag that comes."""
         settings = self.settings.model_copy(update={"stride": stride})
         frame = frame_of(self.ends[self.topics.scans].message)
-        assembler = Assembler(self.topics, settings, stats, patience, self._calibrations, cameras, frame)
+        assembler = Assembler(self.topics, settings, stats, patience, self._calibrations, offsets, frame)
         if isinstance(assembler.decode, PacketDecoder):
             for message in self._opening:
                 assembler.decode.study(message)
@@ -122,7 +128,7 @@ class Survey:
         if self.topics.depth:
             return 1
         merger = ScanMerger(lambda why: None)
-        for _, stamp, message in stamped(islice(self.recording.records([self.topics.scans]), WINDOW)):
+        for _, stamp, message in stamped(self.recording.records([self.topics.scans]), WINDOW):
             if merger.add(Part.of(stamp, message)):
                 break
         return merger.cycle.clouds if merger.cycle else 1
@@ -140,23 +146,22 @@ class Survey:
 
     def _ends(self, topic: str) -> Ends | None:
         bags = self.recording.holders(topic)
-        head = list(islice(stamped(islice(bags[0].records([topic]), TRIES)), 3))
+        head = list(islice(stamped(bags[0].records([topic]), TRIES), 3))
         if not head:
             self.faults[topic] = f"The first messages on {topic} are all corrupt. Copy or record the bag again."
             return None
         tails = (list(stamped(bags[-1].records([topic], bags[-1].end - span))) for span in (SECOND // 4, 3 * SECOND))
         lag = median_low(record.received - stamp for record, stamp, _ in head)
         tail = next(filter(None, tails), None)
-        last = _believed(tail[-3:], -1) if tail else bags[-1].end - lag - 3 * SECOND
-        return Ends(head[0][2], _believed(head, 0), last, lag)
+        last = _checked_stamp(tail[-3:], -1) if tail else bags[-1].end - lag - 3 * SECOND
+        return Ends(head[0][2], _checked_stamp(head, 0), last, lag)
 
     def _preamble(self) -> list[Record]:
         """All of /tf_static, and each camera's first CameraInfo."""
         records: list[Record] = []
         for topic in self.topics.types:
             if topic in self.topics.infos.values():
-                first = stamped(islice(self.recording.records([topic]), TRIES))
-                records += [record for record, _, _ in islice(first, 1)]
+                records += [record for record, _, _ in islice(stamped(self.recording.records([topic]), TRIES), 1)]
             elif topic.endswith("/tf_static"):
                 for bag in self.recording.holders(topic):
                     records += islice(bag.records([topic]), min(bag.counts[topic], 1000))
@@ -208,7 +213,8 @@ class Survey:
         if why:
             origin = probe.poses.origin if probe.world_frame else ", ".join(self.topics.poses) or "TF"
             self.stats.notice(f"The poses of {origin} {why}, so odometry is used.")
-        self.settings, probe.poses.world = self.settings.model_copy(update={"poses": "none"}), None
+        probe.poses.abandon()
+        self.settings = self.settings.model_copy(update={"poses": "none"})
         self.topics = replace(self.topics, may_have_poses=False)
         return probe
 
@@ -235,7 +241,7 @@ class Survey:
 
     def _check(self, topic: str) -> None:
         """Finds a topic's calibration, as of its first readable message."""
-        for _, _, message in stamped(islice(self.recording.records([topic]), TRIES)):
+        for _, _, message in stamped(self.recording.records([topic]), TRIES):
             try:
                 if topic in self.topics.infos:
                     self.lenses[topic] = self.probe.rig.lens(topic, message)
@@ -259,14 +265,14 @@ class Survey:
             return
 
 
-def stamped(records: Iterator[Record]) -> Iterator[tuple[Record, int, Any]]:
-    """The readable records, each with its stamp and message."""
-    for record in records:
+def stamped(records: Iterator[Record], most: int | None = None) -> Iterator[tuple[Record, int, Any]]:
+    """Yields the readable ones of the first `most` records, each with its stamp and message."""
+    for record in islice(records, most):
         if (message := record.message()) is not None:
             yield record, message_time(message, record.received), message
 
 
-def _believed(neighbours: list[tuple[Record, int, Any]], index: int) -> int:
+def _checked_stamp(neighbours: list[tuple[Record, int, Any]], index: int) -> int:
     """Returns the stamp of one of a few messages. A stray stamp is replaced by an estimate from its record time."""
     record, stamp, _ = neighbours[index]
     expected = record.received - median_low(record.received - stamp for record, stamp, _ in neighbours)
