@@ -102,7 +102,7 @@ def test_a_lack_of_calibration_shows_a_file_that_works(recording, tmp_path):
     [
         (OURS.replace("camera_from_lidar", "camera_to_lidar"), "camera_to_lidar'. Did you mean .*camera_from_lidar"),
         (OURS + f"    lidar_from_camera: {EXTRINSIC}", "gives both"),
-        (OURS.replace(str(EXTRINSIC), str(np.diag([1, 1, -1, 1]).tolist())), "no rotation"),
+        (OURS.replace(str(EXTRINSIC), str(np.diag([1, 1, -1, 1]).tolist())), "not a rotation"),
         (OURS.replace(str(EXTRINSIC), str(CAMERA_FROM_LIDAR.T.tolist())), "the last being 0, 0, 0, 1"),
         (OURS.replace("[50,", "[0,"), "not calibrated"),
         (OURS.replace("name: camera", "name: /front/image"), "is for /front/image, but the cameras are /camera"),

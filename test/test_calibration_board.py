@@ -25,7 +25,6 @@ from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.calibration_files import CameraCalibration, write_calibration
 from panogs_ros.ingest.lens import Lens
-from panogs_ros.ingest.rays import pixel_rays
 from panogs_ros.simulation import BoardSession, mount, uscilab3d_mounts, write_bag
 from panogs_ros.sources import open_source
 
@@ -155,7 +154,7 @@ def test_a_fisheye_is_recognised_and_a_wrong_known_lens_replaced():
     assert lens.model == "equidistant"
     assert lens.camera.fx == pytest.approx(300, rel=0.01)
     seen = np.concatenate(corners)
-    assert np.degrees(np.linalg.norm(pixel_rays(lens, seen) - pixel_rays(true, seen), axis=1)).max() < 0.5
+    assert np.degrees(np.linalg.norm(lens.rays(seen) - true.rays(seen), axis=1)).max() < 0.5
 
 
 def test_the_board_as_people_type_it():

@@ -7,7 +7,6 @@ from yard import VLP16, Yard, actor, car, in_world, numbers_on, record, sift
 
 from panogs_ros.config.motion import MotionSettings
 from panogs_ros.core.geometry import invert, rigid, transform
-from panogs_ros.ingest.rays import pixel_rays
 from panogs_ros.motion import BODY, MoverTracker, mover_mask
 from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.simulation import Lidar, Street, mount
@@ -209,7 +208,7 @@ def test_the_mask_covers_a_mover_and_little_else(start):
     mask = mover_mask(sift(record(yard)[0])[0][5], 0)
     pixels = np.indices((160, 96)).T.reshape(-1, 2)
     world_from_camera = yard.pose(0.54) @ invert(late.camera_from_lidar)
-    rays = pixel_rays(late.lens, pixels) @ world_from_camera[:3, :3].T
+    rays = late.lens.rays(pixels) @ world_from_camera[:3, :3].T
     rows, _, _ = sense(yard.scene(0.54), np.tile(world_from_camera[:3, 3], (len(rays), 1)), rays, np.zeros(len(rays)))
     on_car = (rows == 0).reshape(96, 160)
     assert on_car.sum() > 100 and mask[on_car].mean() > 0.98

@@ -10,7 +10,6 @@ from panogs_ros.core.geometry import from_rotvec, transform
 from panogs_ros.core.groups import unit
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.lens import Lens, Model, make_lens
-from panogs_ros.ingest.rays import pixel_rays
 
 _FISHEYE = cv2.fisheye.CALIB_USE_INTRINSIC_GUESS | cv2.fisheye.CALIB_RECOMPUTE_EXTRINSIC | cv2.fisheye.CALIB_FIX_SKEW
 _RADIAL = cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST
@@ -69,7 +68,7 @@ def coverage(corners: Sequence[np.ndarray], size: tuple[int, int]) -> float:
 
 def board_pose(corners: np.ndarray, lens: Lens, board: Board) -> tuple[np.ndarray, float]:
     """camera_from_board, with the board's z towards the camera, and the corners' RMS error in pixels."""
-    rays = pixel_rays(lens, corners)
+    rays = lens.rays(corners)
     ideal = rays[:, :2] / rays[:, 2:]
     _, turn, shift = cv2.solvePnP(board.corners, ideal, np.eye(3), None)
     pose = from_rotvec(turn.ravel(), shift.ravel())

@@ -38,6 +38,13 @@ class Lens:
         blend = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
         return cv2.remap(pixels, sources, None, blend, borderMode=cv2.BORDER_REPLICATE)
 
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Converts [N, 2] pixels of the distorted image to [N, 3] unit rays in the camera's frame."""
+        library, distortion = _opencv_model(self)
+        ideal = library.undistortPoints(pixels.reshape(-1, 1, 2).astype(float), self.camera.matrix, distortion)
+        rays = np.c_[ideal.reshape(-1, 2), np.ones(len(ideal))]
+        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
     def fitted(self, name: str, width: int, height: int) -> "Lens":
         """Returns the lens for images of this name and size, which may have been scaled after calibration."""
         camera = replace(self.camera, name=name)
@@ -117,14 +124,19 @@ def _at_its_own_size(camera: Camera, others: list[tuple[int, ...]], origin: str)
     return camera
 
 
+def _opencv_model(lens: Lens) -> tuple[Any, np.ndarray]:
+    """Returns the part of OpenCV that handles a lens, and its distortion with as many terms as that part takes."""
+    library, count = (cv2.fisheye, 4) if lens.model == "equidistant" else (cv2, 14)
+    return library, np.r_[lens.distortion, np.zeros(count)][:count]
+
+
 @lru_cache(maxsize=16)
 def _undistortion(lens: Lens) -> tuple[Camera, np.ndarray | None]:
     """Returns the undistorted camera, and [H, W, 2] where each of its pixels lies in the raw image."""
     raw = pinhole = lens.camera
     if lens.model == "plumb_bob" and not any(lens.distortion):
         return raw, None
-    library, count = (cv2.fisheye, 4) if lens.model == "equidistant" else (cv2, 14)
-    distortion, size = np.r_[lens.distortion, np.zeros(count)][:count], (raw.width, raw.height)
+    (library, distortion), size = _opencv_model(lens), (raw.width, raw.height)
     for zoom in 1.02 ** np.arange(20):  # until no pixel comes from outside the raw image
         pinhole = replace(raw, fx=float(raw.fx * zoom), fy=float(raw.fy * zoom))
         maps = library.initUndistortRectifyMap(raw.matrix, distortion, np.eye(3), pinhole.matrix, size, cv2.CV_32FC1)

@@ -165,9 +165,8 @@ def _contradicts(pair: ScanPair, given: Registration, shown: Registration, cells
     if given.fit < _APART and shown.fit < 2 * _APART:
         return bool(radians < _OVERLAP[0] and metres < _OVERLAP[1] * pair.cell)
     metres, radians = separation(given.first_from_second, shown.first_from_second)
-    return pair.beats(shown, given) and bool(
-        metres > max(cells * pair.cell, _DRIFT * shown.distance) or radians > _SKEW
-    )
+    is_far = metres > max(cells * pair.cell, _DRIFT * shown.distance) or radians > _SKEW
+    return bool(is_far) and pair.beats(shown, given)
 
 
 def _has_own_support(pair: ScanPair, given: Registration, rival: Registration) -> bool:

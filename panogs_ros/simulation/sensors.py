@@ -13,7 +13,6 @@ from panogs_ros.core.camera import Camera
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.core.geometry import invert, rigid
 from panogs_ros.ingest.lens import Lens
-from panogs_ros.ingest.rays import pixel_rays
 from panogs_ros.simulation.tracing import shade
 
 SWEEP = 0.1  # seconds a turn
@@ -66,7 +65,7 @@ def _ray_table(lens: Lens) -> np.ndarray:
     """[3, H, W, 3]: each pixel's unit ray, and its change per pixel in x and in y."""
     width, height = lens.camera.width, lens.camera.height
     pixels = np.stack(np.meshgrid(np.arange(width, dtype=float), np.arange(height, dtype=float)), -1)
-    rays = pixel_rays(lens, pixels.reshape(-1, 2)).reshape(height, width, 3)
+    rays = lens.rays(pixels.reshape(-1, 2)).reshape(height, width, 3)
     return np.stack([rays, *np.gradient(rays, axis=(1, 0))]).astype(np.float32)
 
 
