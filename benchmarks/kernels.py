@@ -83,7 +83,7 @@ def _segmenting(active: ActiveMap, config: Config) -> Figure:
     views = [seen.renumbered(numbers) for seen in active.observations]
     fused = fuse(views, len(grid), config.language.components)
     took = milliseconds(
-        lambda: segment(grid.anchors, grid.surface(), fused, views, grid.voxel, config.panoptic), repeats=5
+        lambda: segment(grid.anchors.points, grid.surface(), fused, views, grid.voxel, config.panoptic), repeats=5
     )
     name = f"neighbours, graph cut and clustering, {len(grid)} Gaussians and {len(views)} views"
     return Figure(name, took, "ms", at_most=_CUT_TARGET)

@@ -70,7 +70,7 @@ def test_masks_part_touching_objects_and_join_an_object_s_faces():
     objects = np.where(points[:, 2] < 0.1, 0, 1 + (points[:, 1] > 0))
     parts = objects + 2 * (points[:, 2] > 1.45)
     views = [observation(objects, np.eye(3, 8), parts)]
-    found = segment(grid.anchors, grid.surface(), fuse(views, len(points), 8), views, VOXEL, SETTINGS)
+    found = segment(points, grid.surface(), fuse(views, len(points), 8), views, VOXEL, SETTINGS)
     above = points[:, 2] > 0.35
     assert (
         len({usual(found.objects, objects == 0), *(usual(found.objects, above & (objects == n)) for n in (1, 2))}) == 3

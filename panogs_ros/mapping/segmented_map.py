@@ -56,13 +56,23 @@ class SegmentedMap:
             fused.weights,
             fused.variances.astype(np.float16),
             found.segments,
-            self._standing(self._describe(found.objects)),
+            self.objects(),
             self._describe(found.parts),
             found.contacts,
             distil(self.anchors.points, fused, self.voxel, settings),
             self.centres,
             gaussians.take(~self.departed[gaussians.anchors]),
         )
+
+    def objects(self) -> Clusters:
+        """Sums up its objects. The box of one that stands on the ground reaches down to it."""
+        found, points, objects = self.found, self.anchors.points, self._describe(self.found.objects)
+        floors = np.bincount(found.objects, points[:, 2] - found.heights) / np.bincount(found.objects)
+        x, y = (points[found.level, :2] // self.voxel).astype(np.int64).T
+        # Noise makes a surface several anchors thick, so its area is counted in cells that are seen from above.
+        cells = variety(found.objects[found.level].astype(np.int64), x << 8 | y & 0xFF, len(floors))
+        boxes = extend_to_ground(objects.boxes, floors, cells * self.voxel**2, self.voxel)
+        return replace(objects, boxes=np.where(objects.tops[:, None] > 0, boxes, objects.boxes))
 
     def _describe(self, clusters: np.ndarray) -> Clusters:
         """Sums up the objects or the parts, which `clusters` gives for each anchor."""
@@ -72,16 +82,6 @@ class SegmentedMap:
         tops = greatest(clusters, np.where(self.found.ground, 0, self.found.heights)).astype(np.float32)
         ids, stamps = greatest(clusters, self.ids), greatest(clusters, self.anchors.stamps)
         return Clusters(greatest(self.found.segments, clusters), ids, boxes, tops, counts, stamps)
-
-    def _standing(self, objects: Clusters) -> Clusters:
-        """Extends the boxes of the objects that stand on the ground down to it."""
-        found, points = self.found, self.anchors.points
-        floors = np.bincount(found.objects, points[:, 2] - found.heights) / np.bincount(found.objects)
-        x, y = (points[found.level, :2] // self.voxel).astype(np.int64).T
-        # Noise makes a surface several anchors thick, so its area is counted in cells that are seen from above.
-        cells = variety(found.objects[found.level].astype(np.int64), x << 8 | y & 0xFF, len(floors))
-        boxes = extend_to_ground(objects.boxes, floors, cells * self.voxel**2, self.voxel)
-        return replace(objects, boxes=np.where(objects.tops[:, None] > 0, boxes, objects.boxes))
 
 
 def segment_map(
@@ -101,7 +101,7 @@ def segment_map(
         observations = [observation.renumbered(numbers) for observation in active.observations]
     anchors, departed = grid.anchors.take(which), active.departed[which]
     fused = fuse(observations, len(anchors), config.language.components)
-    found = segment(anchors, surface, fused, observations, voxel, config.panoptic)
+    found = segment(anchors.points, surface, fused, observations, voxel, config.panoptic)
     ids = instance_ids.assign(found.objects, active.ids[which], greatest(found.objects, fused.weights) > 0)
     active.set_ids(which, ids)
     gone = np.bincount(found.objects, departed) > _GONE * np.bincount(found.objects)

@@ -12,10 +12,9 @@ from panogs_ros.language.fusion import Fused
 from panogs_ros.language.observation import Observation
 from panogs_ros.panoptic.affinity import count_masks
 from panogs_ros.panoptic.clustering import cluster
-from panogs_ros.panoptic.cut import cut, renumber
+from panogs_ros.panoptic.cut import components, cut, renumber
 from panogs_ros.panoptic.fragments import absorb_fragments, bond_strengths
-from panogs_ros.panoptic.walls import find_walls, split_off_walls
-from panogs_ros.voxels.anchors import Anchors
+from panogs_ros.panoptic.walls import find_stuck_walls, find_tall_planes
 from panogs_ros.voxels.ground import find_ground
 from panogs_ros.voxels.neighbours import Surface
 
@@ -53,7 +52,7 @@ def segment_by_geometry(
 
 
 def segment(
-    anchors: Anchors,
+    points: np.ndarray,
     surface: Surface,
     fused: Fused,
     observations: Sequence[Observation],
@@ -61,17 +60,18 @@ def segment(
     settings: PanopticSettings,
 ) -> Segmentation:
     """Cuts the anchors into segments, and clusters those by the masks, first into objects and then into their parts."""
-    points = anchors.points
     heights, ground = find_ground(points, surface, voxel)
-    walls = find_walls(points, surface.normals, anchors.sensor_origins, ground, voxel)
-    segments = cut(points, surface, np.where(ground, -1, walls), fused.codes, settings)
+    planes = find_tall_planes(points, surface.normals, ground, voxel)
+    segments = cut(points, surface, np.where(ground, -1, planes), fused.codes, settings)
     sizes, codes = np.bincount(segments).astype(np.float32), grouping(segments, fused.weights) @ fused.codes
     a, b = _edges_between(segments, surface.neighbours, ground)
     contacts = _both_ways(np.ones(len(a)), segments[a], segments[b], len(sizes))
     masks = count_masks(segments, observations, "objects")
     objects = cluster(sizes, contacts, masks, unit(codes), settings)
     if settings.affinity != "none":
-        objects = split_off_walls(objects, greatest(segments, walls), sizes, contacts.tocoo())
+        walls = find_stuck_walls(points, surface.normals, planes, objects[segments], voxel)
+        together = (objects[segments[a]] == objects[segments[b]]) & (walls[a] == walls[b])
+        objects = components(segments[a[together]], segments[b[together]], len(sizes))
         bonds = _both_ways(bond_strengths(points, surface, a, b), segments[a], segments[b], len(sizes))
         least = max(round(settings.min_area / voxel**2), 3 * settings.min_segment)
         objects = absorb_fragments(objects, sizes, greatest(segments, ground), codes, bonds, masks, least)
