@@ -102,6 +102,11 @@ def test_a_table_s_box_reaches_the_floor_and_a_picture_s_does_not():
     assert bottoms == pytest.approx([0, 0.9], abs=VOXEL)
 
 
+def test_a_pillow_s_box_ends_at_the_bed_that_carries_it():
+    room = Room([FLOOR, block((1, -1, 0), (1.6, 2, 0.4)), block((1.2, 0, 0.4), (0.5, 0.8, 0.2))])
+    assert room.box_of(2)[5] == pytest.approx(0.2, abs=VOXEL)
+
+
 @pytest.mark.parametrize("count", [60, 3000])
 def test_a_few_strays_do_not_stretch_a_box(count):
     rng = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from panogs_ros.config import Config
 from panogs_ros.config.language import LanguageSettings
-from panogs_ros.core.groups import greatest, grouping, unit, variety
+from panogs_ros.core.groups import greatest, grouping, unit
 from panogs_ros.language.distillation import distil
 from panogs_ros.language.fusion import Fused, fuse
 from panogs_ros.map.submap import Clusters, Submap
@@ -68,10 +68,7 @@ class SegmentedMap:
         """Sums up its objects. The box of one that stands on the ground reaches down to it."""
         found, points, objects = self.found, self.anchors.points, self._describe(self.found.objects)
         floors = np.bincount(found.objects, points[:, 2] - found.heights) / np.bincount(found.objects)
-        x, y = (points[found.level, :2] // self.voxel).astype(np.int64).T
-        # Noise makes a surface several anchors thick, so its area is counted in cells that are seen from above.
-        cells = variety(found.objects[found.level].astype(np.int64), x << 8 | y & 0xFF, len(floors))
-        boxes = extend_to_ground(objects.boxes, floors, cells * self.voxel**2, self.voxel)
+        boxes = extend_to_ground(objects.boxes, floors, found.contacts, self.voxel)
         return replace(objects, boxes=np.where(objects.tops[:, None] > 0, boxes, objects.boxes))
 
     def _describe(self, clusters: np.ndarray) -> Clusters:

@@ -10,7 +10,7 @@ _TRIMMED = 0.01  # the share of a group's points that may lie outside each face 
 _STRAYS = 0.05  # the share that may lie outside a face if a gap parts them from the rest
 _GAP = 2  # voxels of empty space that make such a gap
 _GROUND_BAND = 3  # voxels; the ground takes the anchors up to about this height from whatever stands on it
-_LEGS = 1.0  # metres; the highest that a table or a counter stands on legs that were not seen
+_LEGS = 0.9  # metres; the highest that a table or a counter stands on legs that were not seen
 
 _GOLDEN = (5**0.5 - 1) / 2  # Steps of this share spread a sample evenly, and never fall in time with a scan's rows.
 _ANGLES = np.arange(2 * _YAWS) * np.pi / 2 / _YAWS
@@ -27,16 +27,25 @@ def fit_boxes(points: np.ndarray, groups: np.ndarray, voxel: float) -> np.ndarra
     return _as_boxes(*_fit(points, np.argsort(groups, kind="stable"), ends, _AXES, voxel))
 
 
-def extend_to_ground(boxes: np.ndarray, floors: np.ndarray, level_areas: np.ndarray, voxel: float) -> np.ndarray:
+def extend_to_ground(boxes: np.ndarray, floors: np.ndarray, contacts: np.ndarray, voxel: float) -> np.ndarray:
     """Extends the [G, 7] boxes of objects that stand on the ground down to it. Legs and wheels are seldom mapped.
 
-    `floors` are the ground's z under each object, and `level_areas` the square metres of it that face upwards. An
-    object stands if it is wider than the gap under it. So a table does, but a picture or a cup on the table does not.
+    `floors` are the ground's z under each object, and `contacts` the [E, 2] objects that touch. An object stands if it
+    is broader than the gap under it, and no larger one carries it. So a table does, but a picture or a pillow does not.
     """
-    gaps = boxes[:, 2] - boxes[:, 5] / 2 - floors
-    widths = np.maximum(boxes[:, 4], np.sqrt(level_areas)).clip(max=_LEGS)
-    gaps = gaps * ((gaps > 0) & (gaps < np.maximum(widths, _GROUND_BAND * voxel)))
+    gaps, breadths = boxes[:, 2] - boxes[:, 5] / 2 - floors, np.sqrt(boxes[:, 3] * boxes[:, 4])
+    upper, lower = contacts.T
+    carries = (breadths[lower] > breadths[upper]) & (gaps[lower] < gaps[upper] - _GAP * voxel)
+    carries &= (abs(offsets_in(boxes[upper], boxes[lower])) < boxes[lower, 3:5] / 2).all(1)
+    breadths[upper[carries]] = 0
+    gaps *= (gaps > 0) & (gaps < np.maximum(breadths.clip(max=_LEGS), _GROUND_BAND * voxel))
     return boxes + gaps[:, None] * (0, 0, -0.5, 0, 0, 1, 0)
+
+
+def offsets_in(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """How far the centre of each of [N, 7] other boxes lies from that of its box: [N, 2] along it and across it."""
+    offsets = ((others[:, :2] - boxes[:, :2]) @ (1, 1j)) * np.exp(-1j * boxes[:, 6])
+    return np.column_stack([offsets.real, offsets.imag])
 
 
 def enclosing(boxes: np.ndarray) -> np.ndarray:

@@ -18,8 +18,6 @@ from panogs_ros.panoptic.walls import find_stuck_walls, find_tall_planes
 from panogs_ros.voxels.ground import find_ground
 from panogs_ros.voxels.neighbours import Surface
 
-_LEVEL = 0.8  # the least vertical part of the normal of a surface that faces upwards
-
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
@@ -30,7 +28,6 @@ class Segmentation:
     parts: np.ndarray  # [N]; a part is made of whole segments of one object
     heights: np.ndarray  # [N] metres above the ground
     ground: np.ndarray  # [N] bool: it lies on the ground
-    level: np.ndarray  # [N] bool: its surface faces upwards
     contacts: np.ndarray  # [E, 2] objects that touch, each pair both ways, and those that touch most last
 
     def take(self, which: np.ndarray) -> "Segmentation":
@@ -39,7 +36,7 @@ class Segmentation:
         numbers = np.full(self.objects.max() + 1, -1)
         numbers[self.objects[which]] = objects
         contacts = numbers[self.contacts]
-        places = self.heights[which], self.ground[which], self.level[which]
+        places = self.heights[which], self.ground[which]
         return Segmentation(segments, objects, parts, *places, contacts[contacts.min(1) >= 0])
 
 
@@ -80,8 +77,7 @@ def segment(
     contacts.data[np.repeat(objects, np.diff(contacts.indptr)) != objects[contacts.indices]] = 0
     contacts.eliminate_zeros()
     parts = cluster(sizes, contacts, count_masks(segments, observations, "parts"), unit(codes), settings)
-    level = surface.normals[:, 2] > _LEVEL
-    return Segmentation(segments, objects[segments], parts[segments], heights, ground, level, pairs)
+    return Segmentation(segments, objects[segments], parts[segments], heights, ground, pairs)
 
 
 def _edges_between(segments: np.ndarray, neighbours: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

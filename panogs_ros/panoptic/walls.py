@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from panogs_ros.core.groups import grouping, unit, variety
+from panogs_ros.core.groups import greatest, grouping, unit, variety
 from panogs_ros.panoptic.cut import components
 
 # Sizes are in voxels, so that a room's wall need be only a metre tall, and a street's must be taller than a truck.
@@ -47,7 +47,8 @@ def find_stuck_walls(
     inside = np.flatnonzero(planes)
     keys, pieces = np.unique(objects[inside].astype(np.int64) << 32 | planes[inside], return_inverse=True)
     sizes, step = np.bincount(pieces), len(points) // _SAMPLE + 1
-    stuck = sizes > _LARGE
+    heights = greatest(pieces, points[inside, 2]) + greatest(pieces, -points[inside, 2])
+    stuck = (sizes > _LARGE) & (heights > _TALL * voxel)  # The back of a sofa may lie in a wall's plane, but is lower.
     for piece in np.flatnonzero(stuck):
         own, whole = inside[pieces == piece], points[::step, :2][objects[::step] == keys[piece] >> 32]
         x, y = unit(normals[own, :2].sum(0))
