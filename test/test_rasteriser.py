@@ -11,7 +11,7 @@ from panogs_ros.core.geometry import invert, rigid, transform
 from panogs_ros.splatting.frustum import lens_and_pose
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.projection import BLUR, project
-from panogs_ros.splatting.rasteriser import ByGsplat, draw, render
+from panogs_ros.splatting.rasteriser import GsplatDrawing, draw, render
 from panogs_ros.splatting.table import unpack
 
 CAMERA = Camera("test", 75, 50, 60.0, 55.0, 35.2, 26.1)  # not whole tiles or blocks
@@ -70,7 +70,7 @@ def assert_alike(ours, theirs):
 def test_kernels_match_plain_autograd_called_as_gsplat_is(name, monkeypatch):
     monkeypatch.setattr("gsplat.rasterization", plain_rasterization)
     table = scene(**SCENES[name])
-    assert_alike(image_and_gradient(draw, table), image_and_gradient(ByGsplat, table.double()))
+    assert_alike(image_and_gradient(draw, table), image_and_gradient(GsplatDrawing, table.double()))
 
 
 @pytest.mark.gpu

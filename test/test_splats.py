@@ -16,10 +16,10 @@ from panogs_ros.core.view import View
 from panogs_ros.errors import InputError
 from panogs_ros.splatting import adam
 from panogs_ros.splatting import training_view as keyframe
+from panogs_ros.splatting.buffer import GaussianBuffer
 from panogs_ros.splatting.discs import NEUTRAL, discs
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.optimiser import GaussianOptimiser
-from panogs_ros.splatting.pool import Pool
 from panogs_ros.splatting.rasteriser import render
 from panogs_ros.splatting.target import Target, pictured, reach
 
@@ -204,18 +204,20 @@ def test_a_black_border_does_not_count_but_a_dark_thing_at_the_edge_does():
 def test_adam_in_tensors_matches_the_kernel():
     random, points = np.random.default_rng(0), sheet()
     spacings, rules = random.uniform(0.1, 0.4, len(points)), adam.step_rules(SplattingSettings())
-    pools = Pool(torch.device("cpu")), Pool(torch.device("cpu"))
-    for pool in pools:
-        pool.append(discs(points, points / np.linalg.norm(points, axis=1)[:, None], spacings), *[spacings] * 3)
+    buffers = GaussianBuffer(torch.device("cpu")), GaussianBuffer(torch.device("cpu"))
+    for buffer in buffers:
+        buffer.append(discs(points, points / np.linalg.norm(points, axis=1)[:, None], spacings), *[spacings] * 3)
     for _ in range(60):
         rows = torch.from_numpy(random.permutation(len(points))[:200].astype(np.int32))
         gradient = torch.from_numpy(random.normal(1, 2, (200, 14)).astype(np.float32))
         gradient[::7] = 0
-        adam.adam_step(pools[0], rows, gradient, rules)
-        adam._by_tensors(pools[1].table, pools[1].moments, pools[1].tethers, rows, gradient, torch.from_numpy(rules))
-    torch.testing.assert_close(pools[0].table, pools[1].table, atol=1e-4, rtol=1e-4)
-    strayed = np.abs(pools[0].table[:, :3].numpy() - points) / spacings[:, None]
-    assert strayed.max() == pytest.approx(adam.LEASH, abs=1e-4)
+        adam.adam_step(buffers[0], rows, gradient, rules)
+        adam._by_tensors(
+            buffers[1].table, buffers[1].moments, buffers[1].origins, rows, gradient, torch.from_numpy(rules)
+        )
+    torch.testing.assert_close(buffers[0].table, buffers[1].table, atol=1e-4, rtol=1e-4)
+    strayed = np.abs(buffers[0].table[:, :3].numpy() - points) / spacings[:, None]
+    assert strayed.max() == pytest.approx(adam.MAX_OFFSET, abs=1e-4)
 
 
 def test_dilation_by_pooling_matches_opencv():
@@ -241,8 +243,8 @@ def test_a_fit_that_runs_out_of_memory_goes_on(calls, monkeypatch):
         GaussianOptimiser(SplattingSettings(growth=50, steps=3), VOXEL, stats=(stats := RunStats())),
         sheet(),
     )
-    monkeypatch.setattr(Pool, "send", failing(Pool.send, calls))
-    monkeypatch.setattr(Pool, "keep", failing(Pool.keep, {0} if calls == {-1} else ()))
+    monkeypatch.setattr(GaussianBuffer, "send", failing(GaussianBuffer.send, calls))
+    monkeypatch.setattr(GaussianBuffer, "keep", failing(GaussianBuffer.keep, {0} if calls == {-1} else ()))
     seed(splats, points)
     for x in np.linspace(-0.4, 0.4, 16):
         splats.observe(view(x), np.ones(len(points), bool))

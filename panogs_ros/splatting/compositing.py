@@ -1,7 +1,8 @@
-"""Blends splats front to back, and takes the gradient back, on the CPU.
+"""Alpha compositing on the CPU: blends splats from front to back, with the backward pass.
 
-Threads share out tiles. Within one, the pixels lie in blocks of lanes, and a splat visits the blocks under its box.
-An image is [5, H, W]: red, green, blue and z, each weighted by alpha, then alpha.
+Threads share out the image's tiles. A tile is split into blocks of pixels, each of which fills one SIMD vector
+(simd.py), and a splat visits the blocks under its box. An image is [5, H, W]: red, green, blue and z, each weighted by
+alpha, then alpha.
 """
 
 from typing import Any
@@ -11,19 +12,20 @@ from numba import prange
 from numpy.polynomial import Chebyshev, Polynomial
 
 from panogs_ros.core.vectors import inlined, parallel, serial
-from panogs_ros.splatting.projection import FAINTEST, SPLAT_COLUMNS
-from panogs_ros.splatting.simd import WIDTH, anywhere, load, prefetch, spread, store, total, where_less
+from panogs_ros.splatting.projection import MIN_ALPHA, SPLAT_COLUMNS
+from panogs_ros.splatting.simd import WIDTH, any_positive, broadcast, load, prefetch, store, sum_lanes, where_less
 
-TILE = 32
-STRONGEST = 0.999  # alpha's cap
-SPENT = 1e-4  # a pixel ends before its transmittance falls to this
+TILE = 32  # pixels across
+MAX_ALPHA = 0.999  # as in gsplat
+MIN_TRANSMITTANCE = 1e-4  # as in gsplat: a pixel takes no splat that would let less light through
 
-_WIDE, _HIGH = 4, WIDTH // 4  # a block
-_DOWN, _BLOCKS = TILE // _HIGH, TILE * TILE // WIDTH
-_OFFSETS = np.array([np.arange(WIDTH) % _WIDE, np.arange(WIDTH) // _WIDE], np.float32)
-_LIGHT, _TO_COME, _ROWS = 5, 6, 7  # a block's rows in a tile's memory: the five channels, then these
-_HANDS = 61  # tiles are dealt out like cards, so that no thread gets only sky
-_EXP = tuple(Chebyshev.interpolate(lambda x: np.exp(-x / 8), 4, [0, 6]).convert(kind=Polynomial))
+_WIDE, _HIGH = 4, WIDTH // 4  # pixels of a block, which fills one SIMD vector
+_DOWN, _BLOCKS = TILE // _HIGH, TILE * TILE // WIDTH  # blocks down a tile, and in all of it
+_OFFSETS = np.array([np.arange(WIDTH) % _WIDE, np.arange(WIDTH) // _WIDE], np.float32)  # each lane's x and y in a block
+# A block's rows in a tile's memory: five channels, the transmittance, and the loss's share of the splats behind.
+_LIGHT, _BEHIND, _ROWS = 5, 6, 7
+_TILE_GROUPS = 61  # tiles are dealt in turn to this many groups, so that no thread gets only sky
+_EXP = tuple(Chebyshev.interpolate(lambda x: np.exp(-x / 8), 4, [0, 6]).convert(kind=Polynomial))  # fits exp(-x / 8)
 
 
 def sort_into_tiles(splats: np.ndarray, boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
@@ -71,14 +73,17 @@ def _fill_tiles(keys: np.ndarray, boxes: np.ndarray, across: int, down: int) -> 
 
 
 @inlined
-def _corner(tile: int, width: int) -> tuple[int, int]:
+def _start_tile(tile: int, width: int, planes: np.ndarray) -> tuple[int, int]:
+    """Clears the working memory, and returns the tile's left and top in the image."""
+    for block in range(_ROWS * _BLOCKS):
+        store(planes, block, broadcast(0))
     row, column = divmod(tile, (width + TILE - 1) // TILE)
     return column * TILE, row * TILE
 
 
 @inlined
 def _place(x: int, y: int) -> tuple[Any, Any]:
-    """The first row of a pixel's block in the tile's memory, and its lane."""
+    """Returns the first row of a pixel's block in the tile's memory, and the pixel's lane in that block."""
     return np.uint64((x // _WIDE * _DOWN + y // _HIGH) * _ROWS), np.uint64(y % _HIGH * _WIDE + x % _WIDE)
 
 
@@ -92,8 +97,8 @@ def _blocks_under(boxes: np.ndarray, i: int, left: int, top: int) -> tuple[range
 def _splat(splats: np.ndarray, i: int, left: int, top: int) -> tuple:
     """The first block's offsets from the centre, the falloff, and the features."""
     s = splats
-    falloff = spread(s[i, 2]) * 0.5, spread(s[i, 3]), spread(s[i, 4]) * 0.5, spread(s[i, 5])
-    features = spread(s[i, 6]), spread(s[i, 7]), spread(s[i, 8]), spread(s[i, 9])
+    falloff = broadcast(s[i, 2]) * 0.5, broadcast(s[i, 3]), broadcast(s[i, 4]) * 0.5, broadcast(s[i, 5])
+    features = broadcast(s[i, 6]), broadcast(s[i, 7]), broadcast(s[i, 8]), broadcast(s[i, 9])
     return load(_OFFSETS, 0) + (left - s[i, 0]), load(_OFFSETS, 1) + (top - s[i, 1]), falloff, features
 
 
@@ -106,27 +111,27 @@ def _down_column(dx: Any, falloff: tuple) -> tuple:
 
 @inlined
 def _blend(dy: Any, downwards: tuple, planes: np.ndarray, block: int) -> tuple:
-    """Gives a splat's alpha and weight in a block, and takes its share of the light. All are 0 in ended pixels."""
+    """Returns a splat's alpha and weight in a block, and lowers the transmittance. Both are 0 in opaque pixels."""
     constant, linear, square, opacity = downwards
     x = min(constant + dy * (linear + dy * square), 6.0)
     root = (_EXP[0] + _EXP[1] * x) + x * x * (_EXP[2] + _EXP[3] * x + _EXP[4] * (x * x))  # exp(-x / 8)
     root = root * root
     root = root * root
-    alpha = min(opacity * root * root, STRONGEST)
-    alpha = where_less(alpha, FAINTEST, alpha)
+    alpha = min(opacity * root * root, MAX_ALPHA)
+    alpha = where_less(alpha, MIN_ALPHA, alpha)
     before = load(planes, block + _LIGHT)
     after = before - before * alpha
-    store(planes, block + _LIGHT, where_less(after, SPENT, after))
-    alpha = where_less(alpha, SPENT, after)
+    store(planes, block + _LIGHT, where_less(after, MIN_TRANSMITTANCE, after))
+    alpha = where_less(alpha, MIN_TRANSMITTANCE, after)
     return alpha, before * alpha
 
 
 @inlined
-def _spent(planes: np.ndarray) -> bool:
-    remaining = spread(0)
+def _is_opaque(planes: np.ndarray) -> bool:
+    remaining = broadcast(0)
     for block in range(_BLOCKS):
         remaining = max(remaining, load(planes, block * _ROWS + _LIGHT))
-    return not anywhere(remaining)
+    return not any_positive(remaining)
 
 
 @inlined
@@ -139,35 +144,33 @@ def _planes() -> np.ndarray:
 
 @inlined
 def _draw_tile(tile: int, tiled: tuple, planes: Any, wanted: Any, image: Any, shares: Any) -> None:
-    """`planes` holds the light, then the image's five channels."""
+    """Draws one tile into `image`, and notes each entry's share of its pixels. `planes` is working memory."""
     (splats, boxes, entries, starts), (_, height, width) = tiled, image.shape
-    left, top = _corner(tile, width)
-    for block in range(_ROWS * _BLOCKS):
-        store(planes, block, spread(0))
+    left, top = _start_tile(tile, width, planes)
     for y in range(min(TILE, height - top)):
         for x in range(min(TILE, width - left)):
             block, lane = _place(x, y)
             planes[block + np.uint64(_LIGHT), lane] = wanted[top + y, np.uint64(left + x)]
     for entry in range(starts[tile], starts[tile + 1]):
-        if entry % 64 == 0 and _spent(planes):
+        if entry % 64 == 0 and _is_opaque(planes):
             break
         i, soon = entries[entry], entries[min(entry + 4, len(entries) - 1)]
         prefetch(splats, soon)
         prefetch(boxes, soon)
         x, y, falloff, features = _splat(splats, i, left, top)
-        (rows, columns), share = _blocks_under(boxes, i, left, top), spread(0)
+        (rows, columns), share = _blocks_under(boxes, i, left, top), broadcast(0)
         for column in columns:
             downwards, dy = _down_column(x + column * _WIDE, falloff), y + (rows.start - 1) * _HIGH
             for row in rows:
                 block, dy = (column * _DOWN + row) * _ROWS, dy + _HIGH
-                if not anywhere(load(planes, block + _LIGHT)):
+                if not any_positive(load(planes, block + _LIGHT)):
                     continue
                 _, weight = _blend(dy, downwards, planes, block)
                 share += weight
                 for channel in range(5):
                     at = block + channel
                     store(planes, at, load(planes, at) + (weight * features[channel] if channel < 4 else weight))
-        shares[entry] = total(share)
+        shares[entry] = sum_lanes(share)
     for channel in range(5):
         for y in range(min(TILE, height - top)):
             for x in range(min(TILE, width - left)):
@@ -179,9 +182,9 @@ def _draw_tile(tile: int, tiled: tuple, planes: Any, wanted: Any, image: Any, sh
 def composite(splats: Any, boxes: Any, entries: Any, starts: Any, wanted: Any) -> tuple[np.ndarray, np.ndarray]:
     """Draws the pixels that an [H, W] mask names. Also gives each entry's share of them, in pixels."""
     image, shares = np.empty((5, *wanted.shape), np.float32), np.zeros(len(entries), np.float32)
-    for hand in prange(_HANDS):
+    for group in prange(_TILE_GROUPS):
         planes = _planes()
-        for tile in range(np.int64(hand), len(starts) - 1, _HANDS):
+        for tile in range(np.int64(group), len(starts) - 1, _TILE_GROUPS):
             _draw_tile(tile, (splats, boxes, entries, starts), planes, wanted, image, shares)
     return image, shares
 
@@ -203,11 +206,9 @@ def showing(entries: np.ndarray, starts: np.ndarray, shares: np.ndarray, count: 
 
 @inlined
 def _tile_backward(tile: int, tiled: tuple, planes: Any, image: Any, d_image: Any, d_entries: Any) -> None:
-    """Also front to back. `planes` holds the light, five gradients, and the loss's share of what is still to come."""
+    """Finds the gradient of one tile's entries. It goes from front to back too. `planes` is working memory."""
     (splats, boxes, entries, starts), (_, height, width) = tiled, image.shape
-    left, top = _corner(tile, width)
-    for block in range(_ROWS * _BLOCKS):
-        store(planes, block, spread(0))
+    left, top = _start_tile(tile, width, planes)
     for channel in range(5):
         for y in range(min(TILE, height - top)):
             for x in range(min(TILE, width - left)):
@@ -216,23 +217,23 @@ def _tile_backward(tile: int, tiled: tuple, planes: Any, image: Any, d_image: An
                 planes[block + np.uint64(channel), lane] = d_pixel
                 if d_pixel != 0:  # a pixel with no gradient starts without light, and costs nothing
                     planes[block + np.uint64(_LIGHT), lane] = 1
-                planes[block + np.uint64(_TO_COME), lane] += d_pixel * image[channel, top + y, np.uint64(left + x)]
+                planes[block + np.uint64(_BEHIND), lane] += d_pixel * image[channel, top + y, np.uint64(left + x)]
     for entry in range(starts[tile], starts[tile + 1]):
-        if entry % 64 == 0 and _spent(planes):
+        if entry % 64 == 0 and _is_opaque(planes):
             break
         i, soon = entries[entry], entries[min(entry + 4, len(entries) - 1)]
         prefetch(splats, soon)
         prefetch(boxes, soon)
         x, y, falloff, (red, green, blue, z) = _splat(splats, i, left, top)
         rows, columns = _blocks_under(boxes, i, left, top)
-        pull = pull_x = pull_y = pull_xx = pull_xy = pull_yy = d_red = d_green = d_blue = d_z = spread(0)
+        pull = pull_x = pull_y = pull_xx = pull_xy = pull_yy = d_red = d_green = d_blue = d_z = broadcast(0)
         for column in columns:
             dx, dy = x + column * _WIDE, y + (rows.start - 1) * _HIGH
             downwards = _down_column(dx, falloff)
-            part = part_y = spread(0)
+            part = part_y = broadcast(0)
             for row in rows:
                 block, dy = (column * _DOWN + row) * _ROWS, dy + _HIGH
-                if not anywhere(load(planes, block + _LIGHT)):
+                if not any_positive(load(planes, block + _LIGHT)):
                     continue
                 alpha, weight = _blend(dy, downwards, planes, block)
                 by_red, by_green = load(planes, block), load(planes, block + 1)
@@ -240,10 +241,10 @@ def _tile_backward(tile: int, tiled: tuple, planes: Any, image: Any, d_image: An
                 d_red, d_green = d_red + by_red * weight, d_green + by_green * weight
                 d_blue, d_z = d_blue + by_blue * weight, d_z + by_z * weight
                 own = (load(planes, block + 4) + by_red * red + by_green * green + by_blue * blue + by_z * z) * weight
-                behind = load(planes, block + _TO_COME) - own
-                store(planes, block + _TO_COME, behind)
+                behind = load(planes, block + _BEHIND) - own
+                store(planes, block + _BEHIND, behind)
                 # The gradient of log(alpha); its moments about the centre give those of position and shape.
-                here = where_less(own - behind * alpha / (1 - alpha), alpha, STRONGEST)
+                here = where_less(own - behind * alpha / (1 - alpha), alpha, MAX_ALPHA)
                 here_y = here * dy
                 part, part_y, pull_yy = part + here, part_y + here_y, pull_yy + here_y * dy
             pull, pull_x, pull_y = pull + part, pull_x + part * dx, pull_y + part_y
@@ -252,16 +253,16 @@ def _tile_backward(tile: int, tiled: tuple, planes: Any, image: Any, d_image: An
         d_u, d_v = 2 * xx * pull_x + xy * pull_y, xy * pull_x + 2 * yy * pull_y
         d_splat = d_u, d_v, pull_xx * -0.5, pull_xy * -1, pull_yy * -0.5, pull, d_red, d_green, d_blue, d_z
         for k in range(SPLAT_COLUMNS):
-            d_entries[entry, k] = total(d_splat[k])
+            d_entries[entry, k] = sum_lanes(d_splat[k])
 
 
 @parallel
 def composite_backward(splats: Any, boxes: Any, entries: Any, starts: Any, image: Any, d_image: Any) -> np.ndarray:
-    """Takes the gradient of the image to the [N, 10] gradient of the splats."""
+    """Returns the splats' [N, 10] gradient, given the image's."""
     d_entries = np.zeros((len(entries), SPLAT_COLUMNS), np.float32)  # apart, so that threads never share a row
-    for hand in prange(_HANDS):
+    for group in prange(_TILE_GROUPS):
         planes = _planes()
-        for tile in range(np.int64(hand), len(starts) - 1, _HANDS):
+        for tile in range(np.int64(group), len(starts) - 1, _TILE_GROUPS):
             _tile_backward(tile, (splats, boxes, entries, starts), planes, image, d_image, d_entries)
     d_splats = np.zeros(splats.shape, np.float32)
     for entry in range(len(entries)):

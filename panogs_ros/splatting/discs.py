@@ -1,4 +1,4 @@
-"""New rows for the table: discs on a surface, their quarters, and the colours that an image gives them."""
+"""Makes new Gaussians as flat discs on a surface, splits them, and finds their colours in an image."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,10 +11,11 @@ from panogs_ros.splatting.table import COLOR, COLUMNS, LOG_SCALE, MEAN, OPACITY,
 
 NEUTRAL = 0.5  # the grey of what no camera has seen
 _SHAPE = np.array([0.5, 0.5, 0.15], np.float32)  # standard deviations, in spacings: just enough to close the surface
-_OPACITY_LOGIT = 1.0
+_OPACITY_LOGIT = 1.0  # an opacity of 0.73, from which a few steps can still fade a disc or make it opaque
 
 
 def discs(points: np.ndarray, normals: np.ndarray, spacings: np.ndarray) -> np.ndarray:
+    """Returns an [N, 14] table of grey discs at the points. Their sizes follow the spacings of the points."""
     table = np.empty((len(points), COLUMNS), np.float32)
     x, y, z = normals.T * np.where(normals[:, 2] < 0, -1, 1)  # a disc has two faces; the upper one is never singular
     table[:, QUAT] = (np.array([1 + z, -y, x, 0 * z]) / np.sqrt(2 + 2 * z)).T
@@ -36,7 +37,7 @@ def quarters(table: np.ndarray) -> np.ndarray:
 def look_up(
     table: np.ndarray, image: np.ndarray, camera: Camera, camera_from_map: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Gives each Gaussian's [N, C] mean of an [H, W, C] image, its depth, and its largest sigma in pixels.
+    """Returns each Gaussian's [N, C] mean of an [H, W, C] image, its depth, and its largest sigma in pixels.
 
     All are 0 where its centre is outside the image.
     """

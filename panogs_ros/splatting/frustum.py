@@ -1,4 +1,4 @@
-"""Which Gaussians a camera can draw."""
+"""Frustum culling: finds the Gaussians that a camera can draw."""
 
 import math
 
@@ -10,13 +10,13 @@ from panogs_ros.splatting.projection import NEAR, to_camera
 
 
 def lens_and_pose(camera: Camera, camera_from_map: np.ndarray) -> tuple[tuple, tuple]:
-    """A posed camera as the kernels take it."""
+    """Returns a camera's intrinsics and pose as the flat tuples that the kernels take."""
     lens = (camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height)
     return tuple(map(float, lens)), tuple(map(float, camera_from_map[:3].flat))
 
 
 def in_frustum(means: np.ndarray, sigmas: np.ndarray, camera: Camera, camera_from_map: np.ndarray) -> np.ndarray:
-    """The indices of those that reach into the view, given each one's largest standard deviation.
+    """Returns the indices of the Gaussians that reach into the view. `sigmas` are their largest standard deviations.
 
     One that also reaches the camera's own plane is left out: it has no sensible projection.
     """

@@ -1,4 +1,4 @@
-"""A set of 3D Gaussians at rest: what is stored, exported and drawn."""
+"""A set of 3D Gaussians, as they are stored, exported and drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -10,6 +10,8 @@ from panogs_ros.core.groups import pick
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:
+    """3D Gaussians as arrays, with one row for each."""
+
     means: np.ndarray  # [N, 3] float32 metres
     quats: np.ndarray  # [N, 4] float32 wxyz, map from Gaussian; a disc's normal is its z axis
     log_scales: np.ndarray  # [N, 3] float32, of standard deviations in metres
@@ -21,7 +23,7 @@ class Gaussians:
         return len(self.means)
 
     def take(self, which: np.ndarray) -> "Gaussians":
-        """The Gaussians picked by an index or a mask."""
+        """Returns the Gaussians that an index or a mask picks."""
         return Gaussians(*pick((getattr(self, field.name) for field in fields(self)), which))
 
     @staticmethod

@@ -1,9 +1,9 @@
-"""3D Gaussians to splats on the image, and the gradient back, on the CPU. The conventions are gsplat's.
+"""Projects 3D Gaussians to 2D splats on the CPU, with the backward pass. The conventions are gsplat's.
 
 A splat is a float32 row: u, v (pixel centres at integers), the conic's xx, xy and yy, opacity, red, green, blue, z.
 Its gradient has the same columns, but is taken with respect to the logarithm of the opacity.
-`lens` is (fx, fy, cx, cy, width, height), and `pose` camera_from_map's 3 rows, flat. Vectors are tuples,
-and each number in a kernel is a register of lanes, one for each of the Gaussians from row `i` on.
+`lens` is (fx, fy, cx, cy, width, height), and `pose` camera_from_map's 3 rows, flat. A 3D vector is a tuple,
+and each number in a kernel is a SIMD vector (simd.py) that holds it for WIDTH Gaussians, from row `i` on.
 """
 
 import math
@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from panogs_ros.core.vectors import cross, dot, inlined, serial
-from panogs_ros.splatting.simd import WIDTH, ceil, floor, gather, scatter, spread, sqrt, where_less
+from panogs_ros.splatting.simd import WIDTH, broadcast, ceil, floor, gather, scatter, sqrt, where_less
 from panogs_ros.splatting.table import COLUMNS
 
-NEAR = 0.01  # metres
+NEAR = 0.01  # metres; nothing nearer to the camera is drawn
 BLUR = 0.3  # px^2 added to each splat, so that none falls between pixels
-FAINTEST = 1 / 255  # a lower alpha is not drawn
+MIN_ALPHA = 1 / 255  # a lower alpha is not drawn
 SPLAT_COLUMNS = 10
 
 
@@ -43,13 +43,14 @@ def _camera_axes(pose: tuple) -> tuple:
 
 @inlined
 def to_camera(pose: tuple, point: tuple) -> tuple:
+    """Moves a point from the map's frame into the camera's."""
     x, y, z = _apply(_camera_axes(pose), point)
     return x + pose[3], y + pose[7], z + pose[11]
 
 
 @inlined
 def _exp(x: Any) -> Any:
-    """To a few parts in a million, for the range that scales and logits have."""
+    """Approximates exp(x) to a few parts in a million, over the range that scales and logits have."""
     x = min(max(x, -16.0), 10.0) * (1 / 64)
     less_one = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
     for _ in range(3):
@@ -110,15 +111,11 @@ def project(table: np.ndarray, lens: tuple, pose: tuple, blur: float) -> tuple[n
         inverse = 1 / (dot(area, area) + blur * (xx + yy - blur))  # xx * yy - xy * xy, without the cancellation
         u, v, logit = fx * x * near + cx, fy * y * near + cy, gather(table, i, 10)
         opacity, (red, green, blue) = 1 / (1 + _exp(-logit)), _three(table, i, 11)
-        extent = max(2 * (min(logit, opacity - 1) - math.log(FAINTEST)), 0.0)  # both bound log(opacity) from above
+        extent = max(2 * (min(logit, opacity - 1) - math.log(MIN_ALPHA)), 0.0)  # both bound log(opacity) from above
         (left, right), (top, bottom) = _span(u, extent * xx, width), _span(v, extent * yy, height)
-        drawn = where_less(
-            where_less(spread(1), 0, min(right - left, bottom - top)), 0, min(z - NEAR, opacity - FAINTEST)
-        )
-        splat, box = (
-            (u, v, yy * inverse, -xy * inverse, xx * inverse, opacity, red, green, blue, z),
-            (left, right, top, bottom),
-        )
+        has_pixels = where_less(broadcast(1), 0, min(right - left, bottom - top))
+        drawn, box = where_less(has_pixels, 0, min(z - NEAR, opacity - MIN_ALPHA)), (left, right, top, bottom)
+        splat = u, v, yy * inverse, -xy * inverse, xx * inverse, opacity, red, green, blue, z
         for k in range(SPLAT_COLUMNS):
             scatter(splats, i, k, splat[k])
         for k in range(4):
@@ -130,7 +127,7 @@ def project(table: np.ndarray, lens: tuple, pose: tuple, blur: float) -> tuple[n
 def project_backward(
     table: np.ndarray, lens: tuple, pose: tuple, splats: np.ndarray, d_splats: np.ndarray
 ) -> np.ndarray:
-    """Takes the [N, 10] gradient of the splats to the [N, 14] gradient of the table."""
+    """Returns the table's [N, 14] gradient, given the splats' [N, 10] gradient."""
     d_table = np.empty(table.shape, np.float32)
     for i in range(0, len(table), WIDTH):
         x, y, z = to_camera(pose, _three(table, i, 0))
@@ -156,9 +153,8 @@ def project_backward(
         # With respect to x / z and y / z, which do not shape the splat where the slope is held.
         d_u = lens[0] * (gather(d_splats, i, 0) - where_less(near * dot(d_along_u, ahead), held[0] * held[0], 1e-10))
         d_v = lens[1] * (gather(d_splats, i, 1) - where_less(near * dot(d_along_v, ahead), held[1] * held[1], 1e-10))
-        d_z = gather(d_splats, i, 9) - near * (
-            near * (d_u * x + d_v * y) + dot(d_along_u, along_u) + dot(d_along_v, along_v)
-        )
+        by_depth = near * (d_u * x + d_v * y) + dot(d_along_u, along_u) + dot(d_along_v, along_v)
+        d_z = gather(d_splats, i, 9) - near * by_depth
         d_mean = _mix(1.0, _mix(d_u * near, right, d_v * near, down), d_z, ahead)
 
         d_logit = gather(d_splats, i, 5) * (1 - gather(splats, i, 5))

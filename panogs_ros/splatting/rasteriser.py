@@ -29,18 +29,20 @@ def draw(
     camera_from_map: np.ndarray,
     blur: float = BLUR,
     wanted: np.ndarray | None = None,
-) -> "ByKernels | ByGsplat":
-    """The drawing's `image` is [5, H, W]: red, green, blue and z, weighted by alpha; then alpha.
+) -> "CpuDrawing | GsplatDrawing":
+    """Draws a table of Gaussians. The drawing's `image` is [5, H, W]: red, green, blue and z times alpha, then alpha.
 
     Pass only the [N, 14] Gaussians that are `in_frustum`: one at the camera's side can smear over the whole image.
     `blur` is the variance in px^2 that is added to each splat. Pixels outside the mask `wanted` may be left black.
     """
     if table.is_cuda and len(table):
-        return ByGsplat(table, camera, camera_from_map, blur)
-    return ByKernels(table, camera, camera_from_map, blur, wanted)
+        return GsplatDrawing(table, camera, camera_from_map, blur)
+    return CpuDrawing(table, camera, camera_from_map, blur, wanted)
 
 
-class ByKernels:
+class CpuDrawing:
+    """An image that the CPU kernels drew, with what its backward pass needs."""
+
     def __init__(
         self, table: torch.Tensor, camera: Camera, camera_from_map: np.ndarray, blur: float, wanted: np.ndarray | None
     ) -> None:
@@ -52,19 +54,21 @@ class ByKernels:
         self.image = torch.from_numpy(self._image).to(table.device)
 
     def narrow(self, least: float) -> np.ndarray:
-        """Says which Gaussians make up over `least` pixels of the image. The others then get no gradient."""
+        """Returns which Gaussians make up over `least` pixels of the image. The others then get no gradient."""
         shares, entries, starts = showing(*self._tiles, self._shares, len(self._table), least)
         self._tiles = entries, starts
         return shares > least
 
     def backward(self, d_image: torch.Tensor) -> torch.Tensor:
-        """Takes a gradient of the image to that of the table."""
+        """Returns the table's [N, 14] gradient, given the image's."""
         images = self._image, d_image.cpu().contiguous().numpy()
         d_splats = composite_backward(self._splats, self._boxes, *self._tiles, *images)
         return torch.from_numpy(project_backward(self._table, *self._optics, self._splats, d_splats)).to(d_image.device)
 
 
-class ByGsplat:
+class GsplatDrawing:
+    """An image that gsplat drew on a GPU, with the same methods as `CpuDrawing`."""
+
     @torch.enable_grad()
     def __init__(self, table: torch.Tensor, camera: Camera, camera_from_map: np.ndarray, blur: float) -> None:
         import gsplat
@@ -93,8 +97,9 @@ class ByGsplat:
         self.image = self._drawn.detach()
 
     def narrow(self, least: float) -> np.ndarray:
-        """Keeps them all: on a GPU, the wait for the answer would cost more than they do."""
+        """Keeps all the Gaussians. On a GPU, waiting to learn which ones show would cost more than they do."""
         return np.ones(len(self._table), bool)
 
     def backward(self, d_image: torch.Tensor) -> torch.Tensor:
+        """Returns the table's [N, 14] gradient, given the image's."""
         return torch.autograd.grad(self._drawn, self._table, d_image)[0]

@@ -1,7 +1,8 @@
-"""A register of float32 values as one numba value, so that a kernel written like scalar code is SIMD on any processor.
+"""SIMD vectors for numba kernels, so that a kernel can be written like scalar code and suit any processor.
 
-Splats are a few pixels wide: too short a loop for LLVM to vectorise well by itself. These work only inside kernels.
-Numbers mix with lanes in + - * /, `min` and `max`.
+A vector holds WIDTH float32 values, called its lanes. Vectors and numbers mix in + - * /, `min` and `max`. These
+functions work only inside kernels. They are needed because a splat is a few pixels wide, which is too short a loop for
+LLVM to vectorise well by itself.
 """
 
 import operator
@@ -43,14 +44,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, columns
 
 
 @intrinsic
-def spread(_: Any, number: Any) -> Any:
-    """The same number in every lane."""
+def broadcast(_: Any, number: Any) -> Any:
+    """Returns a vector with the same number in every lane."""
     return _LANES(number), lambda context, builder, _, arguments: _vector(context, builder, arguments[0], number)
 
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    """A row of a contiguous float32 [rows, WIDTH] array."""
+    """Returns a row of a contiguous float32 [rows, WIDTH] array as a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
@@ -61,6 +62,8 @@ def load(_: Any, array: Any, row: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Writes a vector into a row of a contiguous float32 [rows, WIDTH] array."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
         builder.store(arguments[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
@@ -72,10 +75,8 @@ def _column(context: Any, builder: Any, signature: Any, arguments: Any) -> Itera
     """Each lane, and the address of its element."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     first, column = (context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2))
-    last, columns = (
-        builder.sub(builder.extract_value(array.shape, 0), first.type(1)),
-        builder.extract_value(array.shape, 1),
-    )
+    rows, columns = (builder.extract_value(array.shape, axis) for axis in (0, 1))
+    last = builder.sub(rows, first.type(1))
     for lane in range(WIDTH):
         row = builder.add(first, first.type(lane))
         row = builder.select(builder.icmp_signed("<", row, last), row, last)
@@ -84,7 +85,7 @@ def _column(context: Any, builder: Any, signature: Any, arguments: Any) -> Itera
 
 @intrinsic
 def gather(_: Any, array: Any, first: Any, column: Any) -> Any:
-    """A column of a contiguous float32 2D array, from the row `first` on. Past its end, the last row is repeated."""
+    """Returns WIDTH rows of one column of a contiguous float32 2D array. Past its end, the last row is repeated."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = _VECTOR(None)
@@ -97,7 +98,7 @@ def gather(_: Any, array: Any, first: Any, column: Any) -> Any:
 
 @intrinsic
 def scatter(_: Any, array: Any, first: Any, column: Any, lanes: Any) -> Any:
-    """The reverse of `gather`. The array may also be of integers."""
+    """Writes a vector where `gather` would read it. The array may also be of integers."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         values, kind = arguments[3], context.get_value_type(array.dtype)
@@ -115,15 +116,16 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, arguments, None), ir.IntType(8).as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
-        builder.call(
-            get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(_INDEX, (0, 3, 1))]
-        )
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(_INDEX, (0, 3, 1))])
 
     return types.void(array, row), emit
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
+def sum_lanes(_: Any, lanes: Any) -> Any:
+    """Returns the sum of a vector's lanes."""
+
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
         add = get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{WIDTH}f32")
@@ -133,7 +135,7 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def anywhere(_: Any, lanes: Any) -> Any:
+def any_positive(_: Any, lanes: Any) -> Any:
     """Whether any lane is positive."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
@@ -145,7 +147,7 @@ def anywhere(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def where_less(_: Any, value: Any, a: Any, b: Any) -> Any:
-    """The value where a < b, and 0 elsewhere."""
+    """Returns the value in the lanes where a < b, and 0 in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value, a, b = (_vector(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True))

@@ -1,4 +1,4 @@
-"""What a view asks of the map: its picture and depths at the size that is optimised, and where they count."""
+"""What the Gaussians are fitted to: a view's reduced picture and depths, and the pixels where they count."""
 
 import math
 from dataclasses import dataclass
@@ -11,26 +11,29 @@ from panogs_ros.core.view import View
 from panogs_ros.splatting.projection import BLUR
 from panogs_ros.voxels.visibility import TOLERANCE, gap
 
-_FAR = np.float32(1e6)  # metres
+_FAR = np.float32(1e6)  # metres; it stands for no limit
 _BRIDGE = 0.06  # radians: a hole in the scan narrower than this is surface too
 _BLACK = 12  # of 255; compression leaves a border not quite black
-_WIDEST_BORDER = 0.02  # of the image's width
+_WIDEST_BORDER = 0.02  # share of the image's width; a wider black strip is part of the scene
 _BOX = 1 / 12  # px^2, the variance of the mean over a pixel
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """A view at the size that is optimised, with the bounds on depth that its scan gives."""
+
     camera: Camera
     blur: float  # px^2 to add to each splat, so that a fit at this size is also right at the view's own
     pixels: np.ndarray  # [H, W, 3] uint8
     depth: np.ndarray  # [H, W] float32; 0 where the scan has no point
-    counted: np.ndarray  # [H, W] bool
+    counted: np.ndarray  # [H, W] bool, the pixels that the loss counts
     nearest: np.ndarray  # [H, W] float32, the space before this depth was measured empty
     farthest: np.ndarray  # [H, W] float32, what lies beyond this depth is hidden
     around: np.ndarray  # [h, w] uint8 ones, the window of measurements that those two are taken from
 
     @classmethod
     def of(cls, view: View, most_pixels: int) -> "Target":
+        """Reduces a view to at most this many pixels."""
         shrink = max(1.0, math.sqrt(view.depth.size / most_pixels))
         size = max(1, round(view.camera.width / shrink)), max(1, round(view.camera.height / shrink))
         camera = view.camera.resized(*size)
@@ -55,14 +58,14 @@ class Target:
 
 
 def reach(depth: np.ndarray, camera: Camera) -> np.ndarray:
-    """[H, W] bool: the pixels at and between the points of a scan."""
+    """Returns an [H, W] mask of the pixels at and between the points of a scan."""
     y, x = round(_BRIDGE * camera.fy) | 1, round(_BRIDGE * camera.fx) | 1
     hits = np.pad((depth > 0).view(np.uint8), ((y, y), (x, x)))
     return cv2.morphologyEx(hits, cv2.MORPH_CLOSE, np.ones((y, x), np.uint8))[y:-y, x:-x] > 0
 
 
 def pictured(pixels: np.ndarray) -> np.ndarray:
-    """[H, W] bool: all of an [H, W, 3] uint8 image but the thin black border that undistorting it may have left."""
+    """Returns an [H, W] mask of an [H, W, 3] uint8 image, without the black border that undistortion may leave."""
     red, green, blue = cv2.split(pixels)
     lit, border = np.maximum(np.maximum(red, green), blue) > _BLACK, np.zeros(red.shape, np.uint8)
     widest = math.ceil(_WIDEST_BORDER * lit.shape[1])

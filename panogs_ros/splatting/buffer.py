@@ -1,22 +1,25 @@
-"""The Gaussians that are being fitted, in columns that grow in place."""
+"""The storage of the Gaussians that are being fitted, with their optimiser's state."""
 
 import numpy as np
 import torch
 
 from panogs_ros.core.camera import Camera
 from panogs_ros.splatting.discs import look_up
-from panogs_ros.splatting.table import COLOR, COLUMNS, MEAN
+from panogs_ros.splatting.table import COLOR, COLUMNS, MEAN, OPACITY
 
-_TENSORS = "table", "moments", "tethers"
+_TENSORS = "table", "moments", "origins"
 
 
-class Pool:
-    """Tensors live on the device, and arrays on the host. Each attribute is a view of the rows in use."""
+class GaussianBuffer:
+    """Columns with a row for each Gaussian, and with room to grow.
+
+    Tensors live on the device, and arrays on the host. Each attribute is a view of the rows in use.
+    """
 
     table: torch.Tensor  # [N, 14]
     moments: torch.Tensor  # [N, 30] Adam's: for each moment, 14 columns and the sum of its weights
-    tethers: torch.Tensor  # [N, 4] homes and spacings again, for the optimiser
-    homes: np.ndarray  # [N, 3] where each started
+    origins: torch.Tensor  # [N, 4] `seeds` and `spacings`, on the device
+    seeds: np.ndarray  # [N, 3] each Gaussian's starting point
     spacings: np.ndarray  # [N] metres to its neighbours then, which bound its size and how far it may stray
     anchors: np.ndarray  # [N] int32
     seen_from: np.ndarray  # [N] the depth from which a pixel coloured it; inf while none has
@@ -31,6 +34,7 @@ class Pool:
         return len(self.anchors)
 
     def append(self, table: np.ndarray, spacings: np.ndarray, anchors: np.ndarray, seen_from: np.ndarray) -> None:
+        """Adds Gaussians from an [M, 14] table, with an entry for each in the other arrays."""
         start, end = len(self), len(self) + len(table)
         for name, new in self._columns(table, spacings, anchors, seen_from).items():
             if end > len(self._stores[name]):
@@ -47,7 +51,7 @@ class Pool:
             self._stores[name][rows] = new
 
     def keep(self, rows: np.ndarray) -> None:
-        """All is copied before anything changes, since memory may run out half way."""
+        """Keeps only these rows. All is copied before anything changes, since memory may run out half way."""
         index = torch.from_numpy(rows)
         copies = [store.index_select(0, index.to(store.device)) for store in self._stores.values()]
         for store, copy in zip(self._stores.values(), copies, strict=True):
@@ -55,22 +59,24 @@ class Pool:
         self._use(len(rows))
 
     def move(self, device: torch.device) -> None:
+        """Moves the tensors to another device."""
         self._stores |= {name: self._stores[name].to(device) for name in _TENSORS}
         self.device = device
         self._use(len(self))
 
     def send(self, array: np.ndarray) -> torch.Tensor:
-        """To the device, without waiting for the work that is queued there."""
+        """Copies an array to the device, without waiting for the work that is queued there."""
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def select(self, rows: np.ndarray) -> torch.Tensor:
+        """Returns a copy of these rows of the table, on the device."""
         return self.table.index_select(0, self.send(rows))
 
     def fetch(self, rows: np.ndarray) -> np.ndarray:
-        """A copy of some of the table, on the host."""
+        """Returns a copy of these rows of the table, on the host."""
         return self.select(rows).cpu().numpy()
 
-    def paint(
+    def take_colours(
         self, rows: np.ndarray, pixels: np.ndarray, gain: np.ndarray, camera: Camera, camera_from_map: np.ndarray
     ) -> None:
         """Gives rows the colours under them, in an [H, W, 3] uint8 image that is brighter than the map by `gain`."""
@@ -80,14 +86,26 @@ class Pool:
         self.table[:, COLOR].index_copy_(0, self.send(rows[inside].astype(np.int64)), self.send(colours.clip(0, 1)))
         self.seen_from[rows[inside]] = depths[inside]
 
+    def forget_colours(self, rows: np.ndarray) -> None:
+        """Marks rows as never seen, so that the next view that shows them colours them again."""
+        self.seen_from[rows] = np.inf
+
+    def fade(self, rows: np.ndarray, logit: float) -> None:
+        """Lowers the rows' opacity by this much of its logit."""
+        self.table[self.send(rows), OPACITY] -= logit
+
+    def renumber_anchors(self, numbers: np.ndarray) -> None:
+        """Replaces each row's anchor by its entry in `numbers`."""
+        self.anchors[:] = numbers[self.anchors]
+
     def _columns(
         self, table: np.ndarray, spacings: np.ndarray, anchors: np.ndarray, seen_from: np.ndarray
     ) -> dict[str, torch.Tensor]:
         return {
             "table": self.send(table),
             "moments": torch.zeros(len(table), 2 * (COLUMNS + 1), device=self.device),
-            "tethers": self.send(np.column_stack([table[:, MEAN], spacings.astype(np.float32)])),
-            "homes": torch.tensor(table[:, MEAN]),
+            "origins": self.send(np.column_stack([table[:, MEAN], spacings.astype(np.float32)])),
+            "seeds": torch.tensor(table[:, MEAN]),
             "spacings": torch.tensor(spacings, dtype=torch.float32),
             "anchors": torch.tensor(anchors, dtype=torch.int32),
             "seen_from": torch.tensor(seen_from, dtype=torch.float32),
