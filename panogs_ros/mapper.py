@@ -61,9 +61,8 @@ class Mapper:
             raise InputError("`start` must be a map, as from PanopticMap.load(folder).")
         self.config, self.stats, self._offload, self._live = config or Config(), stats or RunStats(), offload, live
         vocabulary = load_vocabulary(self.config.classes) if self.config.classes else None
-        self._initial_cloud = (
-            read_cloud(Path(self.config.mapping.init_cloud)) if self.config.mapping.init_cloud else None
-        )
+        cloud_file = self.config.mapping.init_cloud
+        self._initial_cloud = read_cloud(Path(cloud_file)) if cloud_file else None
         with self.stats.timed("loading models"):
             if start and "encoder" not in self.config.language.model_fields_set:
                 language = self.config.language.model_copy(update={"encoder": start.contents.metadata.encoder})
