@@ -1,38 +1,43 @@
-"""A view's SAM masks, prompted from the super-primitives that it shows."""
+"""Chooses where to prompt the mask model in a view, from the segments that it shows, and keeps the good masks."""
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch.nn.functional import interpolate
 
+from panogs_ros.core.groups import grouping
 from panogs_ros.models.protocols import Prompter
 from panogs_ros.voxels.visibility import Visibility
 
-_BATCH = 8
-_CELLS = 48  # a large segment offers one prompt in each cell of the image
-_MIN_QUALITY = 0.5
-_SAME_IOU = 0.9
+_BATCH = 8  # prompts in a round; fewer learn more from the last round's masks, and more run faster
+_CELLS = 48  # cells in an image; a large segment offers one prompt in each
+_MIN_QUALITY = 0.5  # the geometric mean of a mask's predicted IoU and its stability; lower gives ragged masks
+_SAME_IOU = 0.9  # two masks that overlap more are the same, and the better one is kept
+# The share of its priority that a prompt keeps
+_IF_OUTLINED = 0.05  # if a mask already matches its segment,
+_IF_COVERED = 0.3  # if any mask already covers its anchors,
+_IF_PROMPTED = 0.3  # and for each prompt that its segment has in this round.
 
 
 def find_masks(
     prompt: Prompter, visibility: Visibility, segments: np.ndarray, aspect: float, budget: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns [M, h, w] bool masks and their [M] quality, best first. `segments` numbers the sight's anchors from 0.
+    """Returns [M, h, w] bool masks and their [M] quality, best first. `segments` numbers the visible anchors.
 
     Each round prompts the segments that no mask outlines yet, largest first.
     """
     points, owners, members = _candidates(visibility.pixels, segments, aspect)
     sizes = np.bincount(segments)
-    in_segment = csr_array((np.ones(len(segments), np.float32), (segments, np.arange(len(segments)))))
+    in_segment = grouping(segments)
     wanted, outlined = np.sqrt(members.sum(1)), np.zeros(len(sizes))
     covered = np.zeros(len(points))
     found, qualities = [], []
     while budget > 0 and wanted.any():
-        priority = wanted * (1.05 - outlined[owners]) * (1 - 0.7 * covered)
+        priority = wanted * (1 + _IF_OUTLINED - outlined[owners]) * (1 - (1 - _IF_COVERED) * covered)
         chosen: list[int] = []
         while len(chosen) < min(_BATCH, budget) and priority.any():
             chosen.append(best := priority.argmax())
-            priority[owners == owners[best]] *= 0.3
+            priority[owners == owners[best]] *= _IF_PROMPTED
             priority[best] = 0
         wanted[chosen], budget = 0, budget - len(chosen)
         logits, quality = (tensor.flatten(0, 1) for tensor in prompt(points[chosen]))
@@ -50,17 +55,18 @@ def find_masks(
 
 
 def _candidates(pixels: np.ndarray, segments: np.ndarray, aspect: float) -> tuple[np.ndarray, np.ndarray, csr_array]:
-    """The middle anchor of each segment in each cell: its pixel, its segment, and the anchors that it stands for."""
+    """Offers a prompt at the middle of each segment in each cell. Gives their pixels, segments and anchors."""
     columns, rows = np.sqrt([_CELLS * aspect, _CELLS / aspect]).round().clip(1, _CELLS)
     cells = (pixels[:, 0] * columns).astype(int) * _CELLS + (pixels[:, 1] * rows).astype(int)
     _, groups, counts = np.unique(segments.astype(int) * _CELLS**2 + cells, return_inverse=True, return_counts=True)
-    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    members = grouping(groups, np.ones(len(groups)))
     offsets = (pixels - (members @ pixels / counts[:, None])[groups]) * (aspect, 1)
     middles = np.lexsort(((offsets**2).sum(1), groups))[counts.cumsum() - counts]
     return pixels[middles], segments[middles], members
 
 
 def _distinct(logits: torch.Tensor, quality: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Drops the masks that repeat a better one, and doubles the resolution of the rest."""
     order = quality.argsort(descending=True)
     flat = (logits[order] > 0).flatten(1).float()
     shared, areas = flat @ flat.T, flat.sum(1)

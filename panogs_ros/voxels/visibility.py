@@ -1,4 +1,7 @@
-"""What a camera really sees. A LiDAR mounted elsewhere sees behind things, and the map holds things that have left."""
+"""The occlusion test: which anchors, and which points of a scan, a camera's image shows.
+
+A LiDAR that is mounted elsewhere sees behind things, and the map may hold things that have left.
+"""
 
 from dataclasses import dataclass
 
@@ -11,8 +14,11 @@ from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.core.vectors import dot, exact, moved, row_of, serial, squared_distance
 from panogs_ros.core.view import View
 
-TOLERANCE = 0.07  # of the depth, as in PanoGS
+TOLERANCE = 0.07  # of the depth; a point that is less far behind the nearest surface is visible, as in PanoGS
 _BUFFER_FOCAL = 240.0  # pixels; occlusion needs no finer image
+_DISC = 0.7  # of the spacing between anchors; discs of this radius just cover a square grid
+_LARGEST_DISC = 40  # pixels of radius; it bounds the time for anchors right in front of the camera
+_NEAREST = 0.1  # metres; nearer anchors are not drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +35,11 @@ class Visibility:
         return image[y, x]
 
     def take(self, which: np.ndarray) -> "Visibility":
+        """Keeps some of the anchors."""
         return Visibility(*(column[which] for column in vars(self).values()))
 
     def joined(self, other: "Visibility") -> "Visibility":
+        """These anchors, followed by those of another from the same view."""
         return Visibility(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
@@ -47,7 +55,10 @@ def sparse_depth(points: np.ndarray, camera: Camera, camera_from_sensor: np.ndar
 
 
 def visible_anchors(view: View, points: np.ndarray, normals: np.ndarray, spacings: np.ndarray) -> Visibility:
-    """Draws the anchors as discs, and keeps those in front. One that the view's scan saw through is not there."""
+    """Finds the anchors that a view shows, by drawing them all as discs into a dense depth image.
+
+    An anchor that the view's own scan saw through has left, so it is neither shown nor hides another.
+    """
     shrink = max(1.0, view.camera.fx / _BUFFER_FOCAL)
     camera = view.camera.resized(round(view.camera.width / shrink), round(view.camera.height / shrink))
     measured = np.where(view.depth > 0, view.depth, np.float32(np.inf))
@@ -64,7 +75,7 @@ def visible_anchors(view: View, points: np.ndarray, normals: np.ndarray, spacing
 
 
 def visible_points(view: View, points: np.ndarray, names: np.ndarray) -> Visibility:
-    """Which of the view's own scan's points show in it. Their `names` take the place of anchor numbers."""
+    """Finds the points of a view's own scan that it shows. Their `names` take the place of anchor numbers."""
     points = transform(view.camera_from_map, points)
     pixels, inside = view.camera.project(points)
     pixels = np.minimum((pixels[inside] + 0.5) / (view.camera.width, view.camera.height), 0.99999)
@@ -94,13 +105,13 @@ def _in_camera(points: np.ndarray, camera_from_points: np.ndarray) -> np.ndarray
 
 
 def _lens(camera: Camera) -> tuple:
-    """With pixel centres at halves."""
+    """The camera's fx, fy, cx and cy for the kernels, which put pixel centres at halves."""
     return tuple(map(np.float32, (camera.fx, camera.fy, camera.cx + 0.5, camera.cy + 0.5)))
 
 
 @exact
 def _pixel(point: tuple, lens: tuple, shape: tuple) -> tuple[float, float, bool]:
-    """Also says whether it lies in the image, which NaN does not."""
+    """Projects a point, and says whether it lies in the image. A point with a NaN does not."""
     (x, y, z), (fx, fy, cx, cy) = point, lens
     u, v = x / z * fx + cx, y / z * fy + cy
     return u, v, (z > 0) & (u >= 0) & (u < shape[1]) & (v >= 0) & (v < shape[0])
@@ -120,7 +131,7 @@ def _project(points: np.ndarray, lens: tuple, nearest: np.ndarray) -> tuple[np.n
     rows, projected, count = np.empty(len(points), np.int64), np.empty((len(points), 3), np.float32), 0
     for i in range(len(points)):
         u, v, inside = _pixel(row_of(points, i), lens, nearest.shape)
-        if inside and points[i, 2] > 0.1:
+        if inside and points[i, 2] > _NEAREST:
             rows[count], projected[count, 0], projected[count, 1], projected[count, 2] = i, u, v, points[i, 2]
             measured = nearest[int(v), int(u)]
             count += (measured == np.inf) | (points[i, 2] > measured * (1 - TOLERANCE))
@@ -131,10 +142,11 @@ def _project(points: np.ndarray, lens: tuple, nearest: np.ndarray) -> tuple[np.n
 def _in_front(
     projected: np.ndarray, normals: np.ndarray, spacings: np.ndarray, lens: tuple, buffer: np.ndarray
 ) -> np.ndarray:
+    """Draws each projected anchor as a disc into the depth `buffer`, and says which anchors no disc hides."""
     (fx, fy, cx, cy), (height, width), half = lens, buffer.shape, np.float32(0.5)
     for i in range(len(projected)):
-        (u, v, z), normal, radius = row_of(projected, i), row_of(normals, i), np.float32(0.7) * spacings[i]
-        centre, reach = ((u - cx) / fx * z, (v - cy) / fy * z, z), min(radius * fx / z, np.float32(40))
+        (u, v, z), normal, radius = row_of(projected, i), row_of(normals, i), np.float32(_DISC) * spacings[i]
+        centre, reach = ((u - cx) / fx * z, (v - cy) / fy * z, z), min(radius * fx / z, np.float32(_LARGEST_DISC))
         for row in range(np.uint32(max(0, v - reach)), np.uint32(min(height, v + reach + 1))):
             for column in range(np.uint32(max(0, u - reach)), np.uint32(min(width, u + reach + 1))):
                 ray = (np.float32(column) + half - cx) / fx, (np.float32(row) + half - cy) / fy, np.float32(1)
