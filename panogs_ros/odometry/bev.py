@@ -24,7 +24,7 @@ _NEARNESS = 1e-3  # correlation that a cell of shift costs, so that along a corr
 _LOOP_YAWS = np.radians(np.arange(-20, 20.1, 2))  # More would allow for more drift, but take longer.
 _MIN_STRUCTURE = 12  # upright cells that two views must share; fewer correlate by chance
 _MIN_CORRELATION = 0.6  # A lower one would only give registration more wrong places to try.
-_GROUND_SPAN = 3  # cells; about half the width of a car
+_GROUND_SPAN = 0.0  # metres. Ground that is continued under things makes more points stand, and loops close too early.
 APART = 4  # cells between two places that count as different
 
 
@@ -44,7 +44,7 @@ class BevGrid:
         points = points[(abs(points[:, :2]) < (half - 3) * cell).all(1)]
         layers, ground = count_layers(points, cell, half, cell), np.full((2 * half, 2 * half), np.nan)
         single, every = np.ascontiguousarray(points, np.float32), np.ones(len(points), bool)
-        heights = heights_above_ground(single, every, cell, _GROUND_SPAN * cell, STEEPEST)
+        heights = heights_above_ground(single, every, cell, _GROUND_SPAN, STEEPEST)
         ground[cells_of(points, cell, half)] = points[:, 2] - heights
         covered = cv2.morphologyEx(layers.clip(0, 1), cv2.MORPH_CLOSE, np.ones((5, 5)))
         return cls(points, cell, (layers - 2).clip(0, 2) / 2, covered, ground)  # Sloping ground fills two layers.
