@@ -92,7 +92,7 @@ def test_weights_that_change_under_their_name_are_never_mixed(tmp_path):
     after = PretrainedEncoder(folder)
     assert before.embed_texts(["car"])[0] @ after.embed_texts(["car"])[0] < 0.9
     with pytest.raises(InputError, match="have changed"):
-        PanopticMap.load(tmp_path / "map", after).query("a red one")
+        PanopticMap.load(tmp_path / "map", after).query("pallet")
     with pytest.raises(InputError, match="have changed"):
         mapper(after, PanopticMap.load(tmp_path / "map"))
     copy = PretrainedEncoder(str(tmp_path / "copy"))
