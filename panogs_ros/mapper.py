@@ -10,7 +10,7 @@ import numpy as np
 from panogs_ros.config import Config
 from panogs_ros.core.checks import checked_transform
 from panogs_ros.core.frame import Frame, Scan
-from panogs_ros.core.geometry import transform
+from panogs_ros.core.geometry import rigid, transform
 from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.frame_check import FrameCheck
@@ -139,13 +139,13 @@ class Mapper:
 
     def snapshot(self) -> PanopticMap:
         """Labels and returns the map so far. Mapping may go on, and instances keep their ids."""
-        return self._labelled(lasting=True)
+        return self._labelled(lasting=True, hurry=self._live)
 
     def preview(self) -> PanopticMap:
         """Returns a snapshot that has no bearing on the finished map. Ids near the sensor may change later."""
         return self._labelled(lasting=False)
 
-    def _labelled(self, lasting: bool) -> PanopticMap:
+    def _labelled(self, lasting: bool, hurry: bool = False) -> PanopticMap:
         self._units.conclude()
         if not self.has_map:
             self.flush()
@@ -154,7 +154,7 @@ class Mapper:
         with self.stats.timed("labelling"):
             atlas = self.builder.atlas
             contents = self.builder.contents(
-                self._labelling.vocabulary, atlas.submaps() if lasting else atlas.finished()
+                self._labelling.vocabulary, atlas.submaps(hurry) if lasting else atlas.finished()
             )
             if not lasting:
                 contents = self.builder.with_preview(contents)
@@ -167,7 +167,7 @@ class Mapper:
         if self.builder:
             self.builder.finish()
             self.odometry.set_correction(self.builder.path.correction)
-        finished = self.snapshot()
+        finished = self._labelled(lasting=True)
         if not any(submap.evidence.any() for submap in finished.contents.submaps):
             raise self._failure("Nothing could be labelled: no image showed the scans' points.")
         return finished
@@ -183,7 +183,9 @@ class Mapper:
         self.builder = self._builder_from(replace(contents, metadata=metadata, submaps=(), dynamic_objects=tracked))
         self.builder.load_state(contents, state)
         self.relabel(contents.vocabulary)
-        frames = self.builder.image_recorder.reload_pictures(frames)
+        frames = self.builder.image_recorder.reload_pictures(
+            frames, rigid(translation=-self.builder.path.origin) @ state.poses
+        )
         for frame, pose in islice(
             zip(frames, state.poses, strict=True), max(len(state.poses) - _MAX_RETRACED, 0), None
         ):

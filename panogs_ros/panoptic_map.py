@@ -96,7 +96,7 @@ class PanopticMap(LabelledMap):
         options = Options(parts, near, min_score)
         judge = ImageClassifier(image if isinstance(image, np.ndarray) else read_example(Path(image)), self.encoder)
         labelling = Labelling(EXAMPLE, self.encoder, judge)
-        found = labelling.parts(self.contents, 1) if parts else labelling.instances(self.contents, 1)
+        found = labelling.parts(self.contents, 1) if parts else labelling.instances(self.contents, 1, 0)
         return Answer(replace(one, class_id=0) for one in options.kept(found))
 
     @cached_property

@@ -10,7 +10,7 @@ from panogs_ros.config.language import LanguageSettings
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.models.encoder import PretrainedEncoder
 from panogs_ros.panoptic.classifier import Classifier
-from panogs_ros.query.candidates import TextSearch
+from panogs_ros.query.by_text import TextSearch
 
 
 @pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.models)])

@@ -29,8 +29,10 @@ def test_screening_changes_no_verdict(known, text):
             QueryClassifier(asked, known.encoder).classify(regions),
             Classifier(asked, known.encoder, brief=True).classify(regions),
         )
-        for name, column in vars(full).items():
-            np.testing.assert_allclose(getattr(quick, name), column, atol=1e-5, err_msg=name)
+        for name in ("labels", "confidences", "things", "owners"):
+            np.testing.assert_allclose(getattr(quick, name), getattr(full, name), atol=1e-5, err_msg=name)
+        for name, column in vars(full.of_objects(regions)).items():
+            np.testing.assert_allclose(getattr(quick.of_objects(regions), name)[:, 0], column[:, 0], atol=1e-5)
         assert full.labels.any() or text not in ("green thing", "floor")
 
 

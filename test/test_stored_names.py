@@ -28,6 +28,7 @@ ANCHORS = "points hits eyes stamps"
 GAUSSIANS = "means quats log_scales opacity_logits colors anchors"
 CLUSTERS = "of_segments ids boxes tops points stamps"
 TRACKS = "numbers stamps centres sizes yaws velocities counts moving stood"
+LOOKS = "objects features qualities spheres"
 ARRAYS = {
     "album": names("", "name scans lenses sensor_from_cameras jpegs starts points"),
     "submap": names("", "bounds.N centres contacts departed evidence segments variances")
@@ -35,13 +36,17 @@ ARRAYS = {
     | names("gaussians.", GAUSSIANS)
     | names("objects.", CLUSTERS)
     | names("parts.", CLUSTERS)
+    | names("looks.", LOOKS)
+    | names("regions.looks.", LOOKS)
     | names("field.", "basis cells sizes table")
     | names("regions.", "basis boxes centres codes contacts descriptors evidence objects parts sizes tops"),
     "state": names("", "loops poses trajectory.poses trajectory.stamps cast.evidence cast.features cast.ids")
     | names("cast.tracks.", TRACKS)
-    | names("verdicts.N.", "confidences labels owners things"),
+    | names("verdicts.N.", "confidences labels owners things ranking.labels ranking.scores")
+    | names("cast.looks.", LOOKS),
     "work": names("", "poses nodes passed last_finish last_glance last_id image_quality active.rows.N")
     | names("active.anchors.", ANCHORS)
+    | names("active.looks.", LOOKS)
     | names("active.gaussians.", GAUSSIANS)
     | names("active.observations.N.", "anchors features objects parts regions weights")
     | names("graph.", "rows poses corrections loops localised.N")

@@ -23,6 +23,7 @@ CAR, FLAT = (4, 1.5), (4, 0)  # an object's length, and the height of its top
 class Synonyms:
     """An encoder to which all texts are unrelated, but for a few that are mixtures of others."""
 
+    thresholds = FakeEncoder.thresholds
     MEANINGS = {  # noqa: RUF012
         "lane": "highway",
         "turf": "meadow",

@@ -23,6 +23,7 @@ _SEPARATOR = re.compile("[,;\n\uff0c\u3001]")
 _PATH = re.compile(r"[/\\]|\.[A-Za-z]\w*$")
 
 Byte = Annotated[int, Field(ge=0, le=255)]
+Metres = Annotated[float, Field(gt=0, le=1000)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, coerce_numbers_to_str=True)]
 
 
@@ -45,6 +46,8 @@ class Class(Section):
     """The least and the most metres that one measures along its longer horizontal side."""
     height: tuple[float, float] | None = None
     """The least and the most metres from the ground to its top."""
+    size: tuple[Metres, Metres, Metres] | None = None
+    """The length, width and height of an ordinary one. Empty: those of the common thing of that name, if any."""
 
     @field_validator("name")
     @classmethod

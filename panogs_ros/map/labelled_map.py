@@ -33,9 +33,9 @@ class LabelledMap:
         self.instance_points = InstancePoints(contents)
         self.labelling = labelling or Labelling(self.vocabulary, encoder)
 
-    def instances(self) -> list[Instance]:
-        """The countable things, best first."""
-        return self.labelling.instances(self.contents)
+    def instances(self, min_score: float | None = None) -> list[Instance]:
+        """The countable things that reach a least score, best first. By default those are the likely ones."""
+        return self.labelling.instances(self.contents, min_score=min_score)
 
     def clouds(self, step: int = 1, near: tuple[np.ndarray, float] | None = None) -> Iterator[LabelledCloud]:
         """Yields the labelled points, a submap at a time: every `step`-th one. `near` is a centre and a radius."""

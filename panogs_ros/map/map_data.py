@@ -1,4 +1,4 @@
-"""All that a map is."""
+"""The data that a map holds, apart from its labels."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +14,14 @@ from panogs_ros.map.submap import Submap
 
 @dataclass(frozen=True)
 class MapMetadata:
+    """How a map was made, and where it lies."""
+
     encoder: str
     sensor: str
     voxel: float
     origin: tuple[float, float, float]  # in the world; submaps count from it, to keep float32 precise
-    first_scan: int  # its checksum, by which the input is recognised
-    last_id: int  # of an instance
+    first_scan: int  # the checksum of the first scan, by which the input is recognised
+    last_id: int  # the highest instance id that has been given
     levelling: tuple[float, ...] = ()  # the 16 numbers of `world_from_poses`; empty where the poses needed none
 
     @property
@@ -30,6 +32,8 @@ class MapMetadata:
 
 @dataclass(frozen=True, eq=False)
 class MapData:
+    """A map's submaps, path, movers and photos. It never changes."""
+
     metadata: MapMetadata
     vocabulary: Vocabulary
     trajectory: Trajectory

@@ -16,12 +16,15 @@ _PERSON = re.compile(
 )
 _EVERYDAY = {"lidar": "outdoor", "depth": "indoor"}  # vocabularies that have a class for people
 _LONGEST = 2.5  # metres; a mover of at most this length may be a person or a rider, whatever the models take it for
+_POSSIBLE = 0.05  # An object with this score as a person counts as one, even if another class fits it better.
 _UNTRACKED = 1.0  # seconds for which a mover may be in view before its track starts, or after it ends
 _SWERVE = 0.5  # metres a second by which it may leave its straight course in that time
 
 
 @dataclass(frozen=True, eq=False)
 class People:
+    """The boxes of the people who stand, and the tracks of those who move."""
+
     standing: np.ndarray  # [P, 7] boxes in the world: centre, size and yaw
     moving: Tracks  # in the order of time
     waiting: Tracks  # the first rows of those movers that had been standing there before
@@ -39,7 +42,7 @@ class People:
 
 
 def find_people(contents: MapData, labelling: Labelling) -> People:
-    """Finds them by the map's own labelling and by an everyday one, since its vocabulary may have no class for them."""
+    """Finds people by the map's own labelling and by an everyday one, since its vocabulary may have none."""
     everyday = load_vocabulary(_EVERYDAY[contents.metadata.sensor])
     labellings = (
         [labelling] if labelling.vocabulary == everyday else [labelling, Labelling(everyday, labelling.encoder)]
@@ -52,7 +55,10 @@ def find_people(contents: MapData, labelling: Labelling) -> People:
         labels = _labels_of_people(one.vocabulary)
         movers |= np.isin(one.of_movers(contents)[0], labels)
         for submap in contents.submaps:
-            objects = np.unique(submap.objects.of_segments[np.isin(one.predictions(submap).labels, labels)])
+            predictions = one.predictions(submap)
+            ranking = predictions.of_objects(submap.regions)
+            possible = np.flatnonzero((np.isin(ranking.labels, labels) & (ranking.scores > _POSSIBLE)).any(1))
+            objects = np.union1d(submap.objects.of_segments[np.isin(predictions.labels, labels)], possible)
             standing.append(submap.boxes[objects] + np.r_[contents.metadata.origin, 0, 0, 0, 0])
     moving = tracks[movers[tracks.numbers]]
     boxes = np.unique(np.concatenate(standing), axis=0)

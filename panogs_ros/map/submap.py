@@ -13,6 +13,7 @@ from panogs_ros.core.geometry import invert, rigid, transform, yaw_of
 from panogs_ros.core.groups import grouping, unit
 from panogs_ros.language.field import Field
 from panogs_ros.language.observation import Observation
+from panogs_ros.panoptic.looks import Looks
 from panogs_ros.panoptic.regions import Regions
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.voxels.anchors import Anchors
@@ -20,9 +21,9 @@ from panogs_ros.voxels.anchors import Anchors
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """Objects, or their parts."""
+    """The objects of a submap, or their parts, with a row for each."""
 
-    of_segments: np.ndarray  # [S] int32 rows of the rest
+    of_segments: np.ndarray  # [S] int32, the row that each segment belongs to
     ids: np.ndarray  # [O] int32, the object's lasting id; 0 for one that no camera saw
     boxes: np.ndarray  # [O, 7] centre, size and yaw
     tops: np.ndarray  # [O] float32 metres above the ground; 0 for the ground itself
@@ -32,7 +33,10 @@ class Clusters:
 
 @dataclass(frozen=True, eq=False)
 class Submap:
-    """Its fields are in its own frame. `points`, `boxes` and `placed_gaussians` are in the map's, from its origin."""
+    """One finished piece of the map. Its fields are in its own frame, and `pose` places it.
+
+    `points`, `boxes`, `placed_anchors` and `placed_gaussians` are in the map's frame, measured from the map's origin.
+    """
 
     DERIVED: ClassVar = "regions", "bounds"  # stored with it, so that a query reads neither anchors nor field
 
@@ -47,36 +51,39 @@ class Submap:
     field: Field
     centres: np.ndarray  # [2, C] the mean codes of the scene around it
     gaussians: Gaussians
+    looks: Looks | None = dataclasses.field(default_factory=lambda: None)  # None in a map of format 1 or 2
     # map_from_submap. It is stored apart, since each loop that closes changes it.
     pose: np.ndarray = dataclasses.field(default_factory=rigid, kw_only=True, metadata={"stored": False})
 
     def moved(self, pose: np.ndarray) -> "Submap":
-        """Shares the arrays, and what has been derived from them."""
+        """The same submap at another pose. It shares the arrays, and what has been derived from them."""
         moved = copy(self)
         vars(moved).pop("in_parts", None)
         vars(moved)["pose"] = pose
         return moved
 
     def points(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """[N, 3] float32, of its anchors."""
+        """The [N, 3] float32 positions of its anchors, in the map's frame."""
         return _carried(self.pose, self.anchors.points[which])
 
     def local(self, points: np.ndarray) -> np.ndarray:
-        """[N, 3] float32 points of the map, in its own frame."""
+        """Takes [N, 3] points from the map's frame to the submap's."""
         return _carried(invert(self.pose), points)
 
     @property
     def boxes(self) -> np.ndarray:
-        """[O, 7] of its objects. They stay upright."""
+        """The [O, 7] boxes of its objects, in the map's frame. They stay upright."""
         boxes = self.objects.boxes
         return np.c_[transform(self.pose, boxes[:, :3]), boxes[:, 3:6], boxes[:, 6] + yaw_of(self.pose)]
 
     def placed_anchors(self) -> Anchors:
+        """Its anchors, in the map's frame."""
         return replace(
             self.anchors, points=self.points(), sensor_origins=_carried(self.pose, self.anchors.sensor_origins)
         )
 
     def placed_gaussians(self) -> Gaussians:
+        """Its Gaussians, in the map's frame."""
         if _is_identity(self.pose):
             return self.gaussians
         w, x, y, z = np.roll(Rotation.from_matrix(self.pose[:3, :3]).as_quat(), 1)
@@ -87,30 +94,32 @@ class Submap:
 
     @cached_property
     def regions(self) -> Regions:
-        """The field, pooled over the seen anchors of each segment."""
+        """What a classifier needs: the language field, pooled over the seen anchors of each segment."""
         seen, count, objects = np.flatnonzero(self.evidence), len(self.objects.of_segments), self.objects
         weights = np.sqrt(self.evidence[seen])
         codes = self.field.pooled(self.anchors.points[seen], grouping(self.segments[seen], weights, count))
         evidence = np.bincount(self.segments[seen], self.evidence[seen], count).astype(np.float32)
         shapes = objects.of_segments, objects.boxes, objects.tops, objects.points, self.contacts
-        return Regions(codes, self.field.basis, self.centres, evidence, self.parts.of_segments, *shapes)
+        return Regions(codes, self.field.basis, self.centres, evidence, self.parts.of_segments, *shapes, self.looks)
 
     @cached_property
     def in_parts(self) -> "Submap":
         """The same submap, with each part as an object."""
         twin, parts, contacts = copy(self), self.parts, self.contacts[:0]
         shapes = {"objects": parts.of_segments, "boxes": parts.boxes, "tops": parts.tops, "sizes": parts.points}
-        vars(twin).update(objects=parts, contacts=contacts, regions=replace(self.regions, contacts=contacts, **shapes))
+        regions = replace(self.regions, contacts=contacts, looks=None, **shapes)
+        vars(twin).update(objects=parts, contacts=contacts, looks=None, regions=regions)
         return twin
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest corner of its anchors, in its own frame."""
         columns = self.anchors.points.T
         return np.array([column.min() for column in columns]), np.array([column.max() for column in columns])
 
     @property
     def sample(self) -> slice:
-        """A few thousand of its anchors."""
+        """Selects a few thousand of its anchors."""
         return slice(None, None, len(self.anchors) // 4096 + 1)
 
     @property
@@ -120,12 +129,12 @@ class Submap:
         return np.r_[transform(self.pose, (low + high) / 2), np.linalg.norm(high - low) / 2]
 
     def reaches(self, centre: np.ndarray, radius: float) -> bool:
-        """Whether its bounding box does."""
+        """Whether its bounding box comes within a radius of a point of the map."""
         centre = transform(invert(self.pose), centre)
         return bool(np.linalg.norm(np.clip(centre, *self.bounds) - centre) <= radius)
 
     def as_observation(self) -> Observation:
-        """Its segments as regions, and its objects and parts as masks."""
+        """All that it knows, as if from one view: its segments are the regions, and its objects and parts the masks."""
         seen = np.flatnonzero(self.evidence)
         segments, features = self.segments[seen], unit(self.regions.codes @ self.field.basis).astype(np.float16)
         masks = self.objects.of_segments[segments], self.parts.of_segments[segments]

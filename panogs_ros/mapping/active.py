@@ -14,6 +14,7 @@ from panogs_ros.map.submap import Submap
 from panogs_ros.mapping.image_quality import is_clipped
 from panogs_ros.motion.segmented_scan import MISSES, SegmentedScan
 from panogs_ros.motion.specks import lie_on_lines
+from panogs_ros.panoptic.looks import Looks
 from panogs_ros.splatting.gaussians import Gaussians
 from panogs_ros.splatting.optimiser import GaussianOptimiser
 from panogs_ros.voxels.anchors import AnchorGrid, Anchors
@@ -35,6 +36,7 @@ class ActiveMapState:
     gaussians: Gaussians
     observations: tuple[Observation, ...]
     rows: tuple[np.ndarray, ...]  # normals, spacings, evidence, ids and misses
+    looks: Looks | None = None  # None in a checkpoint of format 2
 
 
 class ActiveMap:
@@ -51,6 +53,7 @@ class ActiveMap:
         )
         self._observations: list[Observation] = []
         self._pending: list[Callable[[], Observation | None]] = []
+        self.looks = Looks.none()  # earlier second looks, which are matched to the objects by place and size
         self._latest = 0  # the stamp of the last scan
         # A row for each anchor that has been seeded.
         self._normals = np.zeros((0, 3), np.float32)
@@ -78,6 +81,14 @@ class ActiveMap:
     def views(self) -> int:
         """The number of observations, finished or not."""
         return len(self._observations) + len(self._pending)
+
+    def views_of(self, chosen: np.ndarray) -> float:
+        """The share of the views that falls to the anchors of an [N] mask, by their evidence."""
+        return float(self.views * self._evidence[chosen].sum() / max(self._evidence.sum(), 1e-9))
+
+    def keep_looks(self, looks: Looks) -> None:
+        """Takes the second looks of its objects, in place of those so far."""
+        self.looks = looks
 
     def add(self, points: np.ndarray, sensor_origin: np.ndarray, stamp: int) -> None:
         """Adds [N, 3] points that were seen from `sensor_origin`, which is [3], or [N, 3] with a row for each."""
@@ -204,13 +215,15 @@ class ActiveMap:
         self.splats.restore(replace(gaussians, anchors=numbers[gaussians.anchors]))
         bare = numbers[fresh & submap.departed]  # These have no Gaussians, and something may come back there.
         self.splats.seed(self.grid.anchors.points[bare], self._normals[bare], self._spacings[bare], bare)
+        if submap.looks:
+            self.looks = self.looks.joined(submap.looks.moved(submap.pose))
         if submap.evidence.any():
             self.record(submap.as_observation().renumbered(numbers))
 
     def state(self) -> ActiveMapState:
         """Returns the active map as arrays. They are not copies, so use them before the next scan."""
         rows = self._normals, self._spacings, self._evidence, self.ids, self._misses
-        return ActiveMapState(self.grid.anchors, self.splats.gaussians(), tuple(self.observations), rows)
+        return ActiveMapState(self.grid.anchors, self.splats.gaussians(), tuple(self.observations), rows, self.looks)
 
     def load_state(self, state: ActiveMapState) -> None:
         """Restores the active map from a checkpoint. It must be empty."""
@@ -218,6 +231,7 @@ class ActiveMap:
         self.splats.restore(state.gaussians)
         self._observations, self._latest = list(state.observations), int(state.anchors.stamps.max(initial=0))
         self._normals, self._spacings, self._evidence, self.ids, self._misses = map(np.copy, state.rows)
+        self.looks = state.looks or Looks.none()
 
     def _extend_rows(self) -> tuple[np.ndarray, Surface]:
         """Gives each new anchor its row in the arrays. Returns the numbers and the surface of those anchors."""

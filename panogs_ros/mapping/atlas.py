@@ -17,10 +17,12 @@ from panogs_ros.map.map_data import MapMetadata
 from panogs_ros.map.submap import Submap
 from panogs_ros.mapping.active import ActiveMap, ActiveMapState
 from panogs_ros.mapping.loop_closure import DRIFT_FREE, close_loop
+from panogs_ros.mapping.second_look import SecondLook
 from panogs_ros.mapping.segmented_map import segment_map
 from panogs_ros.mapping.submap_index import SubmapEntry, SubmapIndex
 from panogs_ros.odometry.corrected_path import CorrectedPath
 from panogs_ros.panoptic.association import InstanceIds
+from panogs_ros.panoptic.looks import Looks
 
 # Distances are counted in ranges of the sensor, so that they suit a room and a street alike.
 _ACTIVE_RADIUS = 1.15  # ranges; what lies farther is finished. It exceeds 1, so that it is not reactivated at once.
@@ -59,11 +61,13 @@ class Atlas:
         device: torch.device,
         stats: RunStats,
         offload: Callable[[Submap], Submap],
+        second_look: SecondLook,
     ) -> None:
         self.active, self.instance_ids = ActiveMap(config, metadata.voxel, device, stats), InstanceIds(metadata.last_id)
         self.reach, self.submap_index = config.mapping.reach(metadata.sensor), SubmapIndex()
         self._path, self._graph = path, path.graph
         self._config, self._device, self._stats, self._offload = config, device, stats, offload
+        self._second_look, self._previewed = second_look, Looks.none()  # the second looks of the last preview
         self._last_finish: np.ndarray | None = None
         self._last_search = np.full(3, np.inf)
         self._drifts = False
@@ -133,16 +137,24 @@ class Atlas:
         """Returns the finished submaps, oldest first."""
         return tuple(entry.submap for entry in self.submap_index)
 
-    def submaps(self) -> tuple[Submap, ...]:
-        """Returns the finished submaps, and then the active map labelled as one. Its instance ids last."""
-        finished = self.finished()
-        return (*finished, self._as_submap(self.active, self.instance_ids)) if len(self.active.grid) else finished
+    def submaps(self, hurry: bool = False) -> tuple[Submap, ...]:
+        """Returns the finished submaps, and then the active map labelled as one. Its instance ids last.
+
+        In a `hurry`, only a few objects get a new second look, and the others wait for the next call.
+        """
+        if not len(self.active.grid):
+            return self.finished()
+        submap = self._as_submap(self.active, self.instance_ids, self.active.looks, hurry)
+        self.active.keep_looks(submap.looks or Looks.none())
+        return (*self.finished(), submap)
 
     def preview(self) -> Submap:
         """Labels a copy of the active map. So a preview has no bearing on the finished map, not even on its ids."""
         copy = ActiveMap(self._config, self.active.grid.voxel, torch.device("cpu"))
         copy.load_state(self.active.state())
-        return self._as_submap(copy, InstanceIds(self.instance_ids.last))
+        submap = self._as_submap(copy, InstanceIds(self.instance_ids.last), copy.looks.joined(self._previewed), True)
+        self._previewed = submap.looks or Looks.none()
+        return submap
 
     def state(self) -> AtlasState:
         """Returns what a checkpoint needs besides the finished submaps. At least one scan must have been mapped."""
@@ -159,11 +171,12 @@ class Atlas:
         self.active.load_state(state.active)
         self._last_finish, self._last_search = state.last_finish, state.last_search
 
-    def _as_submap(self, active: ActiveMap, instance_ids: InstanceIds) -> Submap:
+    def _as_submap(self, active: ActiveMap, instance_ids: InstanceIds, earlier: Looks, hurry: bool) -> Submap:
         submap = segment_map(active, instance_ids, self._config).submap(
             active.splats.gaussians(), self._config.language
         )
-        return submap.moved(self._graph.correction)
+        pose, guard = self._graph.correction, self.active.splats.memory_guard
+        return self._second_look.of_submap(submap, pose, earlier, active.views, guard, hurry).moved(pose)
 
     def _finish_merged(self, window: ActiveMap, centre: np.ndarray, radius: float) -> None:
         if submap := self._release(window, centre, radius):
@@ -205,4 +218,9 @@ class Atlas:
         leaving[around] = current.beyond(sensor_origin, radius)
         if not leaving.any():
             return None
-        return self._offload(current.take(leaving[around]).submap(active.release(leaving), self._config.language))
+        views, pose = active.views_of(leaving), self._graph.correction if active is self.active else np.eye(4)
+        submap = current.take(leaving[around]).submap(active.release(leaving), self._config.language)
+        submap = self._second_look.of_submap(submap, pose, active.looks, views, self.active.splats.memory_guard)
+        staying = np.linalg.norm(active.looks.spheres[:, :3] - sensor_origin, axis=1) - active.looks.spheres[:, 3]
+        active.keep_looks(active.looks.take((staying < radius) & (radius > 0)))
+        return self._offload(submap)

@@ -18,6 +18,7 @@ from panogs_ros.map.submap import Submap
 from panogs_ros.mapping.atlas import Atlas
 from panogs_ros.mapping.image_recorder import ImageRecorder
 from panogs_ros.mapping.keyframes import KeyframeSelector
+from panogs_ros.mapping.second_look import SecondLook
 from panogs_ros.mapping.state import BuilderState, CameraState
 from panogs_ros.mapping.track_features import TrackFeatures
 from panogs_ros.mapping.view_selection import ViewSelector
@@ -71,7 +72,12 @@ class MapBuilder:
         self.metadata, self._config, self._stats = metadata, config, stats
         self._world_from_map = rigid(translation=np.array(metadata.origin))
         self.path = CorrectedPath(np.array(metadata.origin), config.mapping.reach(metadata.sensor))
-        self.atlas = Atlas(metadata, self.path, config, models.device, stats, offload)
+        photos = start.images if start else ()
+        self.image_recorder = ImageRecorder(metadata.voxel, photos, offload, config.mapping.keep_photos)
+        self._second_look = SecondLook(
+            models.encoder, self.image_recorder.latest, self.path, metadata.voxel, config.language.looks, stats, live
+        )
+        self.atlas = Atlas(metadata, self.path, config, models.device, stats, offload, self._second_look)
         if start and start.submaps:
             self.path.restore(start.trajectory, start.loops)
             self.atlas.adopt(start.submaps)
@@ -79,9 +85,6 @@ class MapBuilder:
         self._track_features = TrackFeatures(self.atlas.instance_ids, start.dynamic_objects if start else None)
         self.view_selector = ViewSelector(self.atlas.active, self._track_features, models, config, stats, live)
         self.keyframes = KeyframeSelector(config.mapping, metadata.voxel, self._world_from_map, stats)
-        self.image_recorder = ImageRecorder(
-            metadata.voxel, start.images if start else (), offload, config.mapping.keep_photos
-        )
 
     def segment_motion(self, scan: Scan) -> Iterator[MapScan]:
         """Adds a scan to the path, and returns the scans whose moving points are now known.
@@ -140,6 +143,8 @@ class MapBuilder:
     def select_view(self, keyframe: Keyframe) -> None:
         """View selection: shows the keyframe to the 2D models if it adds enough to what they have seen."""
         self.view_selector.consider(keyframe.view, keyframe.visibility, keyframe.movers)
+        tracks, guard = self._track_features, self.atlas.active.splats.memory_guard
+        tracks.keep_looks(self._second_look.of_movers(keyframe.view, keyframe.movers, tracks.looks, guard))
 
     def finish(self) -> None:
         """Ends a run: shows the models the last views, merges what was mapped twice, and polishes the Gaussians."""

@@ -1,6 +1,6 @@
 """Records one keyframe image from each place and direction, so that their number grows with the map, not with time."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +21,7 @@ _MAX_PIXELS = 500_000  # of a stored image; more would make the map larger
 _POINTS = 6000  # scan points that are stored with each image, to tell which instances it shows
 _OVERLAY_ROW = 2  # this image of each batch keeps four times as many points, to show the calibration in the report
 _BATCH_SIZE = 32  # images in one file; they stay in memory until it is full
+_LATEST = 512  # images that stay in memory for the second look, at about 0.1 MB each
 _MIN_MOVER_POINTS = 30  # points in view, for a moving object to get an image of its own
 
 
@@ -29,12 +30,14 @@ class ImageRecorder:
 
     People are not blurred yet, so `offload` gets each batch without its pictures. Those stay in temporary files, as its
     `originals`. Without `pictures`, an image has only its camera's lens and place, and some of its scan's points.
+    Either way, the `latest` images keep their pictures in memory, and those are never stored.
     """
 
     def __init__(self, voxel: float, start: Sequence[KeyframeImages], offload: Offload, pictures: bool = True) -> None:
         self._place, self._offload, self._pictures = _PLACE_SIZE * voxel, offload, pictures
         self._full = [batch.to_be_blurred() if pictures else _without_pictures(list(batch)) for batch in start]
         self._open: dict[str, list[KeyframeImage]] = defaultdict(list)
+        self.latest: deque[KeyframeImage] = deque(maxlen=_LATEST)
         self._viewpoints: set[tuple[str, bytes]] = set()
         self._best_of_movers: dict[int, int] = {}  # by track, the most points of it that an image shows
 
@@ -44,8 +47,7 @@ class ImageRecorder:
         `scan` is the view's row in the trajectory, and `movers` has a track number for each moving point in it.
         """
         name, map_from_camera = view.camera.name, invert(view.camera_from_map)
-        cell = np.rint([map_from_camera[:3, 3] / self._place, 2 * map_from_camera[:3, 2]])  # a place and a direction
-        viewpoint, best = (name, cell.astype(int).tobytes()), self._best_of_movers
+        viewpoint, best = self._viewpoint(name, map_from_camera), self._best_of_movers
         shown = zip(*(column.tolist() for column in np.unique(movers.anchors, return_counts=True)), strict=True)
         better = {track: count for track, count in shown if count >= max(_MIN_MOVER_POINTS, 2 * best.get(track, 0))}
         if viewpoint in self._viewpoints and not better:
@@ -54,15 +56,16 @@ class ImageRecorder:
         self._best_of_movers |= better
         points = _some_points(view, _POINTS * (4 if len(self._open[name]) == _OVERLAY_ROW else 1))
         small = reduced(view.camera, _MAX_PIXELS)
-        jpeg = _jpeg(view.pixels, small) if self._pictures else np.zeros(0, np.uint8)
-        self._open[name].append(KeyframeImage(small, scan, invert(map_from_sensor) @ map_from_camera, jpeg, points))
+        image = KeyframeImage(small, scan, invert(map_from_sensor) @ map_from_camera, _jpeg(view.pixels, small), points)
+        self._open[name].append(image)
+        self.latest.append(image)
         if len(self._open[name]) == _BATCH_SIZE:
             images = self._open.pop(name)
             self._full.append(self._with_originals(self._offload(_without_pictures(images)), images))
 
-    def reload_pictures(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+    def reload_pictures(self, frames: Iterable[Frame], map_from_sensors: np.ndarray) -> Iterator[Frame]:
         """Passes on the frames of a checkpoint, and takes the pictures from them, since a checkpoint holds none."""
-        lacking = {n: list(batch) for n, batch in enumerate(self._full) if self._pictures and not batch.pictured.any()}
+        lacking = {n: list(batch) for n, batch in enumerate(self._full) if not batch.pictured.any()}
         wanted = defaultdict(list)
         for number, images in lacking.items():
             for row, image in enumerate(images):
@@ -70,7 +73,12 @@ class ImageRecorder:
         for scan, frame in enumerate(frames):
             for number, row in wanted[scan]:
                 images = lacking[number]
-                images[row] = _with_picture(images[row], frame)
+                images[row] = image = _with_picture(images[row], frame)
+                self._viewpoints.add(
+                    self._viewpoint(image.camera.name, map_from_sensors[scan] @ image.sensor_from_camera)
+                )
+                if len(image.jpeg):
+                    self.latest.append(image)
                 if row == len(images) - 1:
                     del lacking[number]
                     self._full[number] = self._with_originals(self._full[number], images)
@@ -80,6 +88,11 @@ class ImageRecorder:
         """Returns all the batches. The full ones are the same objects at each call, so they are written once."""
         partial = (self._with_originals(_without_pictures(some), some, full=False) for some in self._open.values())
         return (*self._full, *partial)
+
+    def _viewpoint(self, camera: str, map_from_camera: np.ndarray) -> tuple[str, bytes]:
+        """A camera's place and direction, both rounded."""
+        cell = np.rint([map_from_camera[:3, 3] / self._place, 2 * map_from_camera[:3, 2]])
+        return camera, cell.astype(int).tobytes()
 
     def _with_originals(self, batch: KeyframeImages, images: list[KeyframeImage], full: bool = True) -> KeyframeImages:
         """Returns the batch with these images as its originals. Those of a `full` batch go to a temporary file."""

@@ -9,6 +9,7 @@ from panogs_ros.language.observation import Observation
 from panogs_ros.map.dynamic_objects import DynamicObjects
 from panogs_ros.motion import Tracks
 from panogs_ros.panoptic.association import InstanceIds
+from panogs_ros.panoptic.looks import Looks
 
 _MIN_POINTS = 30  # points in view; a moving object with fewer is not worth running the models for
 _MAX_PENDING = 8  # views; more than the models work on at once, so taking the oldest does not wait
@@ -22,6 +23,7 @@ class TrackFeatures:
         self._evidence = start.evidence.copy() if start else np.zeros(1, np.float32)
         self._sums = start.features * self._evidence[:, None] if start else np.zeros((1, 0), np.float32)
         self._ids = start.ids if start else np.zeros(1, np.int32)
+        self.looks = (start and start.looks) or Looks.none()
         self._pending: list[Callable[[], Observation | None]] = []
 
     def add_tracks(self, numbers: np.ndarray) -> None:
@@ -44,12 +46,16 @@ class TrackFeatures:
         if len(self._pending) > _MAX_PENDING:
             self._record(self._pending.pop(0)())
 
+    def keep_looks(self, looks: Looks) -> None:
+        """Takes the movers' second looks, in place of those so far."""
+        self.looks = looks
+
     def dynamic_objects(self, tracks: Tracks) -> DynamicObjects:
         """Returns the tracks with their features and ids. It waits for the views that are not finished yet."""
         self.add_tracks(tracks.numbers)
         while self._pending:
             self._record(self._pending.pop(0)())
-        return DynamicObjects(tracks, unit(self._sums).astype(np.float16), self._evidence.copy(), self._ids)
+        return DynamicObjects(tracks, unit(self._sums).astype(np.float16), self._evidence.copy(), self._ids, self.looks)
 
     def _record(self, seen: Observation | None) -> None:
         if seen is None:

@@ -14,6 +14,7 @@ class Thresholds:
     faint_thing: float = 0.06  # the least for an instance
     plain: float = 0.14  # a text that plainly describes the region
     sharpness: float = 70.0  # the inverse temperature of the softmax over the classes
+    attribute_sharpness: float = 110.0  # likewise over colours or materials; it is about the model's own scale
 
     # What is added to those cosines, or taken from them.
     misfit: float = 0.03  # for a size that is wrong by half or more
@@ -40,4 +41,5 @@ def for_siglip(scale: float, bias: float) -> Thresholds:
     floors = {
         name: (getattr(known, name) * _SCALE + _BIAS - bias) / scale for name in ("faint", "faint_thing", "plain")
     }
-    return replace(known, sharpness=known.sharpness * scale / _SCALE, **floors)
+    scales = {name: getattr(known, name) * scale / _SCALE for name in ("sharpness", "attribute_sharpness")}
+    return replace(known, **floors, **scales)

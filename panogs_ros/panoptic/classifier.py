@@ -1,140 +1,166 @@
-"""Classes from text: each segment's language, checked against its object's and against what the vocabulary knows."""
+"""Gives each segment a class of a vocabulary, by comparing its language features with the classes' texts."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from panogs_ros.core.groups import greatest, grouping
+from panogs_ros.core.groups import greatest
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.models.protocols import ImageTextEncoder
+from panogs_ros.panoptic.joining import join_fragments
 from panogs_ros.panoptic.regions import Regions
 from panogs_ros.panoptic.rivals import choose_rivals, is_kind_of
+from panogs_ros.panoptic.scoring import Ranking, Scorer
 
-_BARRED = 10.0  # taken from a cosine, this rules a class out
-_SLENDER_WIDTH = 2.0  # metres
-_TALL = 0.5  # metres; ground that may be higher than this may be something that stands, too
-_SOME_ANCHORS, _GLIMPSE = 10, 0.2
-_FRAGMENT = 0.5  # of the size of the thing that it touches
-_LEEWAY = 0.1  # of a box's length
+# The constants that depend on the encoder are in models/thresholds.py.
+_BARRED = 10.0  # Taken from a cosine, this rules a class out.
+_SLENDER_WIDTH = (
+    2.0  # metres. A class that is never wider gets a small bonus, since few objects pass its test of width.
+)
+_TALL = 0.5  # metres. A ground class that may be higher than this may also be something that stands.
+_SOME_ANCHORS = 10  # An object of so many anchors has half the confidence of a large one.
+_GLIMPSE = 0.2  # An object with this evidence has half the confidence of one that was seen well.
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A row for each segment."""
+    """What a classifier says of a submap. The arrays have a row for each segment."""
 
     labels: np.ndarray  # class ids, or 0
-    confidences: np.ndarray
+    confidences: np.ndarray  # from 0 to 1, in the label alone
     things: np.ndarray  # bool; if so, the whole object has this label
     owners: np.ndarray  # the object whose instance it belongs to
+    ranking: Ranking | None = None  # None for regions without `looks`
 
     @classmethod
     def blank(cls, regions: Regions) -> "Predictions":
+        """Predictions that label nothing."""
         labels, confidences, things = (np.zeros(len(regions.objects), kind) for kind in (np.uint16, np.float32, bool))
         return cls(labels, confidences, things, regions.objects.copy())
 
+    def of_objects(self, regions: Regions) -> Ranking:
+        """The ranking. Where there is none, each object has its main label, and its mean confidence as the score."""
+        if self.ranking:
+            return self.ranking
+        labels = main_labels(regions, self.labels)
+        weights = regions.evidence * (self.labels == labels[regions.objects])
+        sums, totals = (np.bincount(regions.objects, values) for values in (weights * self.confidences, weights))
+        return Ranking(labels[:, None], (sums / np.maximum(totals, 1e-12))[:, None])
+
 
 class Classifier:
+    """Labels regions with a vocabulary's classes. A `column` is a class's place among those classes and their rivals.
+
+    With `brief`, the classes' texts are encoded quickly, as for a query.
+    """
+
     def __init__(self, vocabulary: Vocabulary, encoder: ImageTextEncoder, brief: bool = False) -> None:
-        self._thresholds = encoder.thresholds
+        self._thresholds = thresholds = encoder.thresholds
         asked = encoder.embed_texts([text for entry in vocabulary.classes for text in entry.texts], brief)
         rivals = choose_rivals(vocabulary, asked, encoder)
         classes = vocabulary.classes + rivals
+        self._scorer, self._count = Scorer(vocabulary.classes), len(vocabulary.classes)
         self._texts = np.concatenate([asked, *(encoder.embed_texts(entry.texts) for entry in rivals)])
         self._starts = np.cumsum([0] + [len(entry.texts) for entry in classes[:-1]])
         self._ids = np.array([entry.id for entry in vocabulary.classes] + [0] * len(rivals), np.uint16)
         self._things = np.array([entry.thing for entry in classes])
-        self._ground = np.array([entry.ground for entry in classes])
         self._widths = np.array([entry.width or (0, np.inf) for entry in classes], np.float32)
         self._heights = np.array([entry.height or (0, np.inf) for entry in classes], np.float32)
-        self._faint = self._thresholds.faint if vocabulary.others is None else -1
+        self._faint = thresholds.faint if vocabulary.others is None else -1
         # Where each class may be. It keeps off the ground unless it is ground, or its height may be 0.
+        ground = np.array([entry.ground for entry in classes])
         measured = np.array([entry.height is not None for entry in classes])
         anywhere = (self._ids == 0) & ~measured  # a rival that is only a prompt
-        standing = np.where(measured, self._heights[:, 0] > 0, ~self._ground & ~anywhere)
-        doubtful = self._ground & measured & (self._heights[:, 1] > _TALL)
-        self._if_lying = np.where(standing, _BARRED, self._thresholds.doubtful * (doubtful & self._things)).astype(
-            np.float32
-        )
-        self._if_standing = np.float32(self._thresholds.aloft) * (self._ground & ~doubtful)
-        # The classes with no size, and the rivals that each class is a narrower kind of.
+        standing = np.where(measured, self._heights[:, 0] > 0, ~ground & ~anywhere)
+        doubtful = ground & measured & (self._heights[:, 1] > _TALL)
+        self._if_lying = np.where(standing, _BARRED, thresholds.doubtful * (doubtful & self._things)).astype("f4")
+        self._if_standing = np.float32(thresholds.aloft) * (ground & ~doubtful)
+        # The classes with no limits of size, and the rivals that each class is a narrower kind of.
         self._unsized = np.flatnonzero([not (entry.width or entry.height) for entry in vocabulary.classes])
         self._rivals = np.flatnonzero(self._ids == 0)
         kinds = (self._rivals[[is_kind_of(entry, rival) for rival in rivals]] for entry in vocabulary.classes)
         self._broader = {column: broader for column, broader in enumerate(kinds) if len(broader)}
         rare = np.array([entry.rare for entry in classes])
-        self._biases = self._thresholds.slender * (self._widths[:, 1] < _SLENDER_WIDTH) - self._thresholds.rare * rare
+        self._biases = thresholds.slender * (self._widths[:, 1] < _SLENDER_WIDTH) - thresholds.rare * rare
         for broader in self._broader.values():
-            self._biases[broader] = -self._thresholds.narrower
+            self._biases[broader] = -thresholds.narrower
 
     def classify(self, regions: Regions) -> Predictions:
+        """Labels the segments, joins the objects into instances, and scores those."""
         if not regions.evidence.any():
             return Predictions.blank(regions)
-        cosines = np.maximum.reduceat(regions.descriptors @ (regions.basis @ self._texts.T), self._starts, axis=1)
+        cosines = np.maximum.reduceat(regions.cosines(self._texts), self._starts, axis=1)
         for column, broader in self._broader.items():  # What looks nothing like a car is no red car, however red.
             cosines[:, column] = np.minimum(cosines[:, column], cosines[:, broader].max(1) + self._thresholds.beyond)
-        scores = self._scores(regions, cosines)
-        chances = softmax(self._thresholds.sharpness * scores, axis=1) * (scores > -_BARRED / 2)
-        weights = np.sqrt(regions.evidence)
-        means = grouping(regions.objects, weights / (np.bincount(regions.objects, weights)[regions.objects] + 1e-9))
-        votes, whole = (means @ chances)[regions.objects], (means @ cosines)[regions.objects]
-        # A thing takes its whole object, and none of any other. It must do more than be the least bad match.
-        rows, favourites = np.arange(len(votes)), votes.argmax(1)
-        things = self._things[favourites] & (whole[rows, favourites] > self._thresholds.faint_thing)
-        chances = np.where(things[:, None], votes, chances * ~self._things)
-        matches = np.where(things[:, None], whole, cosines)[rows, chances.argmax(1)]
-        labels = self._ids[chances.argmax(1)] * (votes.any(1) & chances.any(1) & (matches > self._faint))
-        # A label is sure if it beats the others, matches well in itself, and rests on more than a speck or a glimpse.
-        evidence = np.bincount(regions.objects, regions.evidence)
-        support = (regions.sizes / (regions.sizes + _SOME_ANCHORS) * evidence / (evidence + _GLIMPSE))[regions.objects]
-        confidences = (chances.max(1) * expit(matches / self._thresholds.faint * 2) * support * (labels > 0)).astype(
-            np.float32
-        )
-        owners = join_fragments(regions, greatest(regions.objects, labels * things))
-        return Predictions(labels, confidences, things & (labels > 0), owners[regions.objects])
+        matches = self._matches(regions, cosines)
+        labels, confidences, things = self._vote(regions, cosines, matches)
+        if regions.looks is None:
+            owners, ranking = join_fragments(regions, greatest(regions.objects, labels * things)), None
+        else:
+            owners, ranking = self._rank(regions, cosines, matches, labels)
+        return Predictions(labels, confidences, things, owners[regions.objects], ranking)
 
-    def _scores(self, regions: Regions, cosines: np.ndarray) -> np.ndarray:
-        """[S, classes] the cosines, less what the object's place and size say against each class."""
+    def _matches(self, regions: Regions, cosines: np.ndarray) -> np.ndarray:
+        """[S, columns] the cosines, less what the object's place and size say against each class."""
         stands = (regions.tops > 0)[regions.objects, None]
-        scores = cosines + self._biases - np.where(stands, self._if_standing, self._if_lying)
+        matches = cosines + self._biases - np.where(stands, self._if_standing, self._if_lying)
         misfits = (_misfit(regions.boxes[:, 3], self._widths) + _misfit(regions.tops, self._heights))[regions.objects]
         if len(self._rivals):
             # A class with no size shares the misfit of a rival that matches better. Else it wins what is half seen.
-            best = self._rivals[scores[:, self._rivals].argmax(1), None]
-            trails = scores[:, self._unsized] < np.take_along_axis(scores, best, 1)
+            best = self._rivals[matches[:, self._rivals].argmax(1), None]
+            trails = matches[:, self._unsized] < np.take_along_axis(matches, best, 1)
             misfits[:, self._unsized] = trails * np.take_along_axis(misfits, best, 1)
         for column, broader in self._broader.items():  # "Red car" may trail "car" only on what has a car's size.
             misfit = misfits[:, broader].min(1) * (cosines[:, column] < cosines[:, broader].max(1))
             misfits[:, column] = np.maximum(misfits[:, column], misfit)
-            scores[:, column] -= self._thresholds.narrower * misfit.clip(0, 1)
-        return scores - self._thresholds.misfit * misfits
+            matches[:, column] -= self._thresholds.narrower * misfit.clip(0, 1)
+        return matches - self._thresholds.misfit * misfits
+
+    def _vote(self, regions: Regions, cosines: np.ndarray, matches: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each segment's label, its confidence, and whether it is a thing's.
+
+        An object votes once. If a thing wins, all its segments get that class. Otherwise each gets its own stuff class.
+        """
+        thresholds = self._thresholds
+        chances = softmax(thresholds.sharpness * matches, axis=1) * (matches > -_BARRED / 2)
+        votes, whole = (regions.means @ chances)[regions.objects], (regions.means @ cosines)[regions.objects]
+        # A thing must do more than be the least bad match.
+        rows, favourites = np.arange(len(votes)), votes.argmax(1)
+        things = self._things[favourites] & (whole[rows, favourites] > thresholds.faint_thing)
+        chances = np.where(things[:, None], votes, chances * ~self._things)
+        strengths = np.where(things[:, None], whole, cosines)[rows, chances.argmax(1)]
+        labels = self._ids[chances.argmax(1)] * (votes.any(1) & chances.any(1) & (strengths > self._faint))
+        # A label is sure if it beats the others, matches well in itself, and rests on more than a speck or a glimpse.
+        evidence = np.bincount(regions.objects, regions.evidence)
+        support = (regions.sizes / (regions.sizes + _SOME_ANCHORS) * evidence / (evidence + _GLIMPSE))[regions.objects]
+        confidences = chances.max(1) * expit(strengths / thresholds.faint * 2) * support * (labels > 0)
+        return labels, confidences.astype(np.float32), things & (labels > 0)
+
+    def _rank(
+        self, regions: Regions, cosines: np.ndarray, matches: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, Ranking]:
+        """The object whose instance each object belongs to, and each object's likeliest classes."""
+        own, columns = slice(self._count), np.full(1 << 16, -1)
+        columns[self._ids[own]] = np.arange(self._count)
+        columns = columns[main_labels(regions, labels)]
+        matches = regions.means @ matches
+        chances = (softmax(self._thresholds.sharpness * matches, axis=1) * (matches > -_BARRED / 2))[:, own]
+        clear = regions.means @ cosines[:, own] > max(self._faint, self._thresholds.faint_thing)
+        chances *= clear | (np.arange(self._count) == columns[:, None])
+        return self._scorer.rank(regions, columns, chances)
+
+
+def main_labels(regions: Regions, labels: np.ndarray) -> np.ndarray:
+    """[O] the label that has more than half of each object's evidence, or else 0."""
+    pairs, rows = np.unique(regions.objects.astype(np.int64) << 16 | labels, return_inverse=True)
+    evidence, found = np.bincount(regions.objects, regions.evidence), np.zeros(len(regions.sizes), np.uint16)
+    most = pairs[2 * np.bincount(rows, regions.evidence) > evidence[pairs >> 16]]
+    found[most >> 16] = most & 0xFFFF
+    return found
 
 
 def _misfit(sizes: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """[O, classes] 0 within the range. It levels off, as objects are cut short or have others stuck to them."""
     sizes = np.maximum(sizes, 1e-3)[:, None]
     return (2 * (np.maximum(ranges[:, 0] / sizes, sizes / np.maximum(ranges[:, 1], 1e-3)) - 1)).clip(0, 1)
-
-
-def join_fragments(regions: Regions, labels: np.ndarray) -> np.ndarray:
-    """Where masks split a thing, touch holds it together: an object joins a larger one of its class.
-
-    That one must be much larger, or stand in the same place, as a bench's seat does with its back.
-    """
-    owners, (small, large) = np.arange(len(labels)), regions.contacts.T
-    joins = (labels[small] > 0) & (labels[small] == labels[large])
-    small, large = small[joins], large[joins]
-    few, many = regions.sizes[small], regions.sizes[large]
-    lesser = (few < many) | ((few == many) & (small < large))
-    ours, theirs = regions.boxes[small], regions.boxes[large]
-    joins = (few < _FRAGMENT * many) | (lesser & (_stands_in(ours, theirs) | _stands_in(theirs, ours)))
-    owners[small[joins]] = large[joins]
-    while (owners != owners[owners]).any():
-        owners = owners[owners]
-    return owners
-
-
-def _stands_in(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Whether the centre of each of [N, 7] other boxes is in its box, seen from above."""
-    offsets = ((others[:, :2] - boxes[:, :2]) @ (1, 1j)) * np.exp(-1j * boxes[:, 6])
-    return (abs(np.c_[offsets.real, offsets.imag]) <= boxes[:, 3:5] / 2 + _LEEWAY * boxes[:, 3:4]).all(1)

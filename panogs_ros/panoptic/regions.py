@@ -1,22 +1,27 @@
-"""Segments, and the objects that they make up, as the classifier needs them."""
+"""The segments of a submap and the objects that they make up, as a classifier needs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from panogs_ros.core.groups import grouping, unit
+from panogs_ros.panoptic.looks import Looks
 
-# The share that is taken away of the scene's mean feature, which says more of the place than of anything in it.
+# The share of the scene's mean feature that is taken from each feature. It says more of the place than of any object.
 _CENTRING, _GROUND_CENTRING = 0.6, 0.8
+_SECOND_LOOK = 0.4  # its share in an object's appearance. Anything from 0.35 to 0.5 scored alike.
 
 
 @dataclass(frozen=True, eq=False)
 class Regions:
+    """The language features of S segments, and the shapes of the O objects that they belong to."""
+
     DERIVED: ClassVar = ("descriptors",)  # stored with it
 
-    codes: np.ndarray  # [S, C]
+    codes: np.ndarray  # [S, C] features, in the principal components of `basis`
     basis: np.ndarray  # [C, D]
     centres: np.ndarray  # [2, C] the scene's mean code, for what stands and for the ground
     evidence: np.ndarray  # [S] 0 where no camera saw it
@@ -26,10 +31,12 @@ class Regions:
     tops: np.ndarray  # [O] metres above the ground; 0 for the ground itself
     sizes: np.ndarray  # [O] anchors
     contacts: np.ndarray  # [E, 2] objects that touch, each pair both ways, and those that touch most last
+    looks: Looks | None = None  # None for parts, and in a map of format 1 or 2
+    separate: bool = field(default=False, metadata={"stored": False})  # Each object is a whole thing, as a mover is.
 
     @cached_property
     def descriptors(self) -> np.ndarray:
-        """[S, C] each segment's code, steadied by its part's and its object's."""
+        """[S, C] each segment's code, averaged with its part's and its object's, less the scene's mean."""
         own, weights = unit(self.codes) * (self.evidence > 0)[:, None], np.sqrt(self.evidence)
         part, whole = (unit(grouping(groups, weights) @ own)[groups] for groups in (self.parts, self.objects))
         # One mask often covers all kinds of ground, so there the object speaks only for what was not seen.
@@ -38,22 +45,41 @@ class Regions:
         centres = self.centres * np.array([[_CENTRING], [_GROUND_CENTRING]], np.float32)
         return unit(codes - centres[ground.astype(int)])
 
+    @cached_property
+    def means(self) -> csr_array:
+        """The [O, S] matrix that averages over each object's segments. Those that were seen well count most."""
+        weights = np.sqrt(self.evidence)
+        return grouping(self.objects, weights / (np.bincount(self.objects, weights)[self.objects] + 1e-9))
+
+    def cosines(self, texts: np.ndarray) -> np.ndarray:
+        """[S, T] the cosines with [T, D] texts. An object's second look shifts all its segments alike."""
+        cosines = self.descriptors @ (self.basis @ texts.T)
+        if self.looks:
+            shifts, rows = np.zeros((len(self.sizes), len(texts)), np.float32), self.looks.objects
+            shifts[rows] = self.centred(self.looks.features) @ texts.T - (self.means @ cosines)[rows]
+            cosines += _SECOND_LOOK * shifts[self.objects]
+        return cosines
+
     def take(self, chosen: np.ndarray) -> "Regions":
-        """Some objects, by an [O] mask, with their segments."""
+        """Keeps the objects of an [O] mask, with their segments."""
         rows, ranks = np.flatnonzero(chosen[self.objects]), np.cumsum(chosen) - 1
         segments = self.evidence[rows], self.parts[rows], ranks[self.objects[rows]]
         objects = self.boxes[chosen], self.tops[chosen], self.sizes[chosen]
         contacts = ranks[self.contacts[chosen[self.contacts].all(1)]]
-        taken = Regions(self.codes[rows], self.basis, self.centres, *segments, *objects, contacts)
+        looks = None if self.looks is None else self.looks.of_objects(chosen)
+        taken = Regions(self.codes[rows], self.basis, self.centres, *segments, *objects, contacts, looks, self.separate)
         vars(taken)["descriptors"] = self.descriptors[rows]
         return taken
 
-    def centred(self, feature: np.ndarray) -> np.ndarray:
-        """[D] an image's feature, made comparable with the descriptors of what stands."""
-        return unit(feature - _CENTRING * self.centres[0] @ self.basis)
+    def centred(self, features: np.ndarray) -> np.ndarray:
+        """Makes the [..., D] features of images comparable with the descriptors of what stands."""
+        return unit(features - _CENTRING * self.centres[0] @ self.basis)
 
 
 def scene_centres(codes: np.ndarray, ground: np.ndarray) -> np.ndarray:
-    """From [S, C] unit codes, zero where unseen. The ground's leans its own way, as its kinds differ little."""
+    """The [2, C] mean codes of a scene, from its segments' [S, C] unit codes, which are zero where unseen.
+
+    The second is for the ground. It lies halfway to the ground's own mean, since kinds of ground differ little.
+    """
     everything, lying = (some.sum(0) / max(some.any(1).sum(), 1) for some in (codes, codes[ground]))
     return np.array([everything, (everything + lying) / 2], np.float32)

@@ -11,7 +11,7 @@ from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.map.results import Instance
 from panogs_ros.query.answer import Answer, Options
 from panogs_ros.query.boxes import least_rectangle
-from panogs_ros.query.candidates import TextSearch
+from panogs_ros.query.by_text import TextSearch
 from panogs_ros.query.colours import colour_score, white_point
 from panogs_ros.query.grounding import ground
 from panogs_ros.query.parser import parse
@@ -64,7 +64,8 @@ class Answerer:
         if options.min_score is not None:
             return [one for one in matches if one.probability >= options.min_score], False
         # Where a noun's scores are no chances, only the rest of the question can make a candidate unlikely.
-        likely = [one for one in matches if one.instance and one.probability >= LIKELY * one.instance.score]
+        least = 0 if options.parts else self._known.labelling.least_score(self._known.contents)
+        likely = [one for one in matches if one.instance and one.probability >= max(LIKELY * one.instance.score, least)]
         if likely or question.is_name:
             return likely, False
         guess = [one for one in matches[:1] if one.probability >= _LEAST_GUESS]

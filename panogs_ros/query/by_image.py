@@ -9,7 +9,8 @@ from panogs_ros.core.groups import grouping, unit
 from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import Vocabulary, everyday_classes
 from panogs_ros.models.protocols import ImageTextEncoder
-from panogs_ros.panoptic.classifier import Predictions, join_fragments
+from panogs_ros.panoptic.classifier import Predictions
+from panogs_ros.panoptic.joining import join_fragments
 from panogs_ros.panoptic.regions import Regions
 
 EXAMPLE = Vocabulary.model_validate([{"name": "example", "thing": True, "ground": False}])  # names the matches
@@ -19,7 +20,7 @@ _WIDEST = 3  # times its height; each square of it costs a pass of the model
 
 
 class ImageClassifier:
-    """Its matches have label 1.
+    """Gives label 1 to the objects that look like an example image.
 
     Any two images have much in common, so a low cosine counts only if both look like the same everyday class.
     """
@@ -33,6 +34,7 @@ class ImageClassifier:
         self._of_kind = np.array([entry.name == self._kind.name for entry in owners])
 
     def classify(self, regions: Regions) -> Predictions:
+        """A match's confidence is its cosine with the example."""
         cosines, matches = np.zeros(len(regions.sizes), np.float32), np.zeros(len(regions.sizes), bool)
         if regions.evidence.any():
             codes = unit(grouping(regions.objects, np.sqrt(regions.evidence)) @ regions.descriptors)
@@ -47,7 +49,8 @@ class ImageClassifier:
         return Predictions(*(column[regions.objects] for column in columns))
 
 
-def read_example(path: Path) -> np.ndarray:  # [H, W, 3] uint8 RGB
+def read_example(path: Path) -> np.ndarray:
+    """Reads an image file as [H, W, 3] uint8 RGB."""
     try:
         data = np.fromfile(path.expanduser(), np.uint8)
     except OSError as error:

@@ -1,0 +1,69 @@
+"""Joins the objects that are pieces of one thing, where the masks split it."""
+
+import numpy as np
+
+from panogs_ros.panoptic.boxes import enclosing
+from panogs_ros.panoptic.regions import Regions
+
+_FRAGMENT = 0.5  # of the size of the thing that it touches
+_LEEWAY = 0.1  # of a box's length
+_ROOMY = 1.4  # times the ordinary size of its class, up to which a thing may grow by taking in pieces
+_GROWTH = 1.1  # times its own size, likewise
+_GAP = 0.1  # of the ordinary length of their class, between two pieces of one thing
+
+
+def join_fragments(regions: Regions, labels: np.ndarray) -> np.ndarray:
+    """[O] the object that each belongs to. An object joins a larger one that it touches, if they have one label.
+
+    That one must be much larger, or stand in the same place, as a bench's seat does with its back.
+    """
+    owners, (small, large) = np.arange(len(labels)), regions.contacts.T
+    joins = (labels[small] > 0) & (labels[small] == labels[large])
+    small, large = small[joins], large[joins]
+    few, many = regions.sizes[small], regions.sizes[large]
+    lesser = (few < many) | ((few == many) & (small < large))
+    ours, theirs = regions.boxes[small], regions.boxes[large]
+    joins = (few < _FRAGMENT * many) | (lesser & (_stands_in(ours, theirs) | _stands_in(theirs, ours)))
+    owners[small[joins]] = large[joins]
+    while (owners != owners[owners]).any():
+        owners = owners[owners]
+    return owners
+
+
+def join_by_size(boxes: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
+    """[N] the owner of each of some [N, 7] boxes of one class, which are given with the most trusted first.
+
+    Neighbours join while together they are no larger than an `ordinary` one. So the halves of a bed become one bed,
+    and two chairs side by side stay two.
+    """
+    owners = np.arange(len(boxes))
+    for first in range(len(boxes)):
+        if owners[first] != first:
+            continue
+        box, rest = boxes[first], first + 1 + np.flatnonzero(owners[first + 1 :] > first)
+        rest = rest[(owners[rest] == rest) & (box_gaps(box, boxes[rest]) < _ROOMY * ordinary[0])]
+        largest = np.maximum(_ROOMY * ordinary, _GROWTH * box[3:6] + _GAP * ordinary[0])
+        while len(near := rest[box_gaps(box, boxes[rest]) < _GAP * ordinary[0]]):
+            if ((both := enclosing(np.array([box, boxes[near[0]]])))[3:6] <= largest).all():
+                box, owners[near[0]] = both, first
+            rest = rest[rest != near[0]]
+    return owners
+
+
+def box_gaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[N] metres between a box and others, along the one of its axes that parts them most. Overlaps are negative."""
+    offsets, turns = _offsets(others, box[None]), others[:, 6] - box[6]
+    cosines, sines = abs(np.cos(turns))[:, None], abs(np.sin(turns))[:, None]
+    spans = np.c_[cosines * others[:, 3:5] + sines * others[:, 4:2:-1], others[:, 5]]
+    return (abs(np.c_[offsets, others[:, 2] - box[2]]) - (spans + box[3:6]) / 2).max(1)
+
+
+def _stands_in(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Whether the centre of each of [N, 7] other boxes is in its box, seen from above."""
+    return (abs(_offsets(others, boxes)) <= boxes[:, 3:5] / 2 + _LEEWAY * boxes[:, 3:4]).all(1)
+
+
+def _offsets(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """[N, 2] the centres of the other boxes, along and across the boxes."""
+    offsets = ((others[:, :2] - boxes[:, :2]) @ (1, 1j)) * np.exp(-1j * boxes[:, 6])
+    return np.c_[offsets.real, offsets.imag]
