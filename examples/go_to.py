@@ -33,6 +33,7 @@ PATIENCE = 30  # seconds
 
 
 def go_to(node: Node, text: str, radius: float) -> None:
+    """Asks the map, and publishes a goal beside the best answer that a robot of this radius can reach."""
     latest: dict[str, Any] = {}
     for name, kind in {"costmap": OccupancyGrid, "path": Path}.items():
         node.create_subscription(kind, f"panogs/{name}", partial(latest.__setitem__, name), LATCHED)
@@ -75,6 +76,7 @@ def look_up(node: Node, target: str, source: str) -> np.ndarray:
 
 
 def wait(node: Node, done: Callable[[], object], complaint: str) -> None:
+    """Spins the node until `done()`. If that takes too long, it raises an error with the `complaint`."""
     deadline = time.monotonic() + PATIENCE
     while not done():
         if time.monotonic() > deadline:

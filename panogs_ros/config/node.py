@@ -6,6 +6,8 @@ from panogs_ros.config.section import Section
 
 
 class NodeSettings(Section):
+    """The settings under `node`."""
+
     output: str = ""
     """The folder that the map is saved to, at the end or on Ctrl-C. Empty: panogs_map in the working folder."""
     map_frame: str = Field("map", min_length=1)

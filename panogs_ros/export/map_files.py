@@ -1,4 +1,4 @@
-"""The map in formats that other tools open. Each is written a submap at a time."""
+"""Writes the files beside map/ that other tools open. Clouds are written a submap at a time, to bound the memory."""
 
 import json
 from collections.abc import Iterable
@@ -21,6 +21,7 @@ _SPLAT = "x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 ro
 
 
 def write_exports(known: LabelledMap, folder: Path) -> None:
+    """Writes the labelled cloud, the Gaussians, the instances, the classes and the trajectory into a folder."""
     offset = float32_offset(known)
     with staged(folder / "panoptic.ply") as path:
         _write_cloud(path, known, "<f8" if offset.any() else "<f4")
@@ -35,19 +36,22 @@ def write_exports(known: LabelledMap, folder: Path) -> None:
 
 
 def write_classes(path: Path, vocabulary: Vocabulary) -> None:
+    """Writes a vocabulary as a YAML file that `--classes` reads."""
     write_yaml(path, vocabulary.as_document())
 
 
 def write_yaml(path: Path, document: dict[str, Any]) -> None:
+    """Writes a YAML file in UTF-8, with its keys in their given order."""
     path.write_text(yaml.safe_dump(document, allow_unicode=True, sort_keys=False, default_flow_style=None), "utf-8")
 
 
 def cloud_size(known: LabelledMap) -> int:
+    """How many points the map's labelled cloud has."""
     return sum(int((~submap.departed).sum()) for submap in known.contents.submaps)
 
 
 def float32_offset(known: LabelledMap) -> np.ndarray:  # [3]
-    """What to take from the map's coordinates so that float32 holds them."""
+    """What to subtract from the map's coordinates so that float32 holds them. It is zero for most maps."""
     return known.origin if np.abs(known.origin).max() > _FAR else np.zeros(3)
 
 
@@ -72,7 +76,7 @@ def _write_cloud(path: Path, known: LabelledMap, real: str) -> None:
 
 
 def _write_gaussians(path: Path, known: LabelledMap, offset: np.ndarray) -> None:
-    """Splat viewers read float32 alone, so a far-off map is moved, and a comment says by how much."""
+    """Writes a splat PLY. Viewers read only float32, so a far-off map is moved, and a comment says by how much."""
     submaps, shift = known.contents.submaps, known.origin - offset
     tables = (
         np.c_[g.means + shift, 0 * g.means, (g.colors - 0.5) / _HARMONIC, g.opacity_logits, g.log_scales, g.quats]

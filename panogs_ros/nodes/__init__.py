@@ -1,4 +1,8 @@
-"""The ROS 2 nodes: the only place that imports rclpy."""
+"""The ROS 2 nodes. No other package imports rclpy.
+
+mapping.py is the mapping node. Messages pass from subscribers.py to session.py, which maps them, and results go out
+through publishers.py. player.py is the node that plays a recording.
+"""
 
 import os
 

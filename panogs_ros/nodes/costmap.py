@@ -1,4 +1,7 @@
-"""The costmap around the robot, in the frame that Nav2 plans in."""
+"""The live costmap: which points around the robot go into it, and in which frame.
+
+The costs themselves are worked out by `rasterise` in export/costmap.py.
+"""
 
 from collections import deque
 
@@ -12,8 +15,8 @@ from panogs_ros.map.results import Instance
 from panogs_ros.nodes.frames import LEAF, RobotFrames
 from panogs_ros.panoptic_map import PanopticMap
 
-REACH = 400  # cells
-MOVING = 0.3  # metres a second; what moves is for Nav2's obstacle layer, not its static one
+REACH = 400  # cells from the robot; the work of each update grows with its square
+MOVING = 0.3  # metres a second; a faster object is left to Nav2's obstacle layer
 
 
 class LocalCostmap:
@@ -35,7 +38,10 @@ class LocalCostmap:
             self._poses.append((stamp, pose))
 
     def make(self, known: PanopticMap, instances: list[Instance], frame: str) -> Costmap | None:
-        """`frame` is that of the map. Returns None if the map is empty here, or cannot be placed in Nav2's frame."""
+        """The costmap around the robot. `frame` is the one in which the map is published.
+
+        Returns None if the map is empty here, or cannot be placed in Nav2's frame.
+        """
         nav2_from_world = self._nav2_from_world(known.trajectory) if frame == LEAF else np.eye(4)
         if nav2_from_world is None:
             return None

@@ -1,4 +1,4 @@
-"""What other nodes publish, and how to subscribe to it."""
+"""Finds the topics that other nodes publish, and the QoS with which to subscribe to them."""
 
 from importlib import import_module
 from typing import Any
@@ -16,7 +16,7 @@ Quality = tuple[ReliabilityPolicy, DurabilityPolicy]
 
 
 def survey(node: Node, replaying: bool) -> tuple[dict[str, str], dict[str, set[Quality]]]:
-    """The type of each topic that another node publishes, and the QoS on offer."""
+    """Gives the type of each usable topic that another node publishes, and the QoS that its publishers offer."""
     listing, offers = {}, {}
     me = node.get_name(), node.get_namespace()
     for topic, (kind, *_) in node.get_topic_names_and_types():
@@ -28,7 +28,10 @@ def survey(node: Node, replaying: bool) -> tuple[dict[str, str], dict[str, set[Q
 
 
 def qualities(offers: set[Quality], kind: str) -> set[Quality]:
-    """The best QoS that every publisher meets. TF also gets what any of them has latched: a repeat is harmless."""
+    """The QoS to subscribe with: the best that all publishers offer.
+
+    TF also gets a subscription for each latching publisher, since a transform that arrives twice does no harm.
+    """
     reliable = all(reliability == ReliabilityPolicy.RELIABLE for reliability, _ in offers)
     latched = {offer for offer in offers if offer[1] == DurabilityPolicy.TRANSIENT_LOCAL}
     reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
@@ -37,6 +40,7 @@ def qualities(offers: set[Quality], kind: str) -> set[Quality]:
 
 
 def message_class(kind: str) -> Any:
+    """Imports the class of a message type, such as "sensor_msgs/msg/Image"."""
     package, _, name = kind.split("/")
     try:
         return getattr(import_module(f"{package}.msg"), name)

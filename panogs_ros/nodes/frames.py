@@ -1,4 +1,7 @@
-"""REP 105: adds to the robot's TF tree only what it lacks, and never gives a frame a second parent."""
+"""Works out the transforms that the node broadcasts.
+
+It follows REP 105: it adds only what the robot's TF tree lacks, and never gives a frame a second parent.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +12,7 @@ from panogs_ros.core.geometry import invert
 from panogs_ros.ingest.transform_tree import TransformTree
 
 ODOM, BASE, LEAF = "odom", "base_link", "panogs_map"
-POSTDATE = SECOND // 2  # as AMCL does, so that a slow correction holds up no lookup at the present time
+POSTDATE = SECOND // 2  # added to a correction's stamp, as in AMCL, so that no lookup at the present time waits
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +27,14 @@ class RobotFrames:
     map_from_sensor: np.ndarray | None  # by the robot's own localisation
     has_map: bool  # the map frame is in the sensor's tree
     has_odom: bool
-    posed_in_map: bool  # the frames come with poses in the map frame
+    posed_in_map: bool  # the scans come with poses in the map frame
 
 
 def robot_frames(
     tree: TransformTree, sensor: str, frame_from_sensor: np.ndarray, world: str | None, map_frame: str, stamp: int
 ) -> RobotFrames:
+    """Looks up the robot's frames at the stamp of a scan. `world` is the frame of the given poses, if any."""
+
     def from_sensor(target: str) -> np.ndarray | None:
         found = tree.lookup(target, sensor, stamp)
         return None if found is None else found @ frame_from_sensor
@@ -50,6 +55,8 @@ def robot_frames(
 
 @dataclass(frozen=True, eq=False)
 class Link:
+    """One transform to broadcast on TF."""
+
     parent: str
     child: str
     parent_from_child: np.ndarray
@@ -57,7 +64,7 @@ class Link:
 
 
 class MapFrame:
-    """Ties one map to the robot's tree."""
+    """The frame in which one map is published, and its links to the robot's TF tree."""
 
     def __init__(self, name: str) -> None:
         self.name = self._wanted = name  # `name` is the frame in which the map is now published
@@ -66,7 +73,7 @@ class MapFrame:
     def links(self, scan: Scan, robot: RobotFrames) -> list[Link]:
         """The transforms to broadcast for this scan."""
         stamp = scan.frame.stamp
-        # The robot's map frame is not ours unless our poses are its own, unlevelled. Else ours hangs below the root.
+        # We share the robot's map frame only if we use its poses unchanged. Otherwise ours is a child of its root.
         given = scan.frame.world_from_sensor
         shared = robot.posed_in_map and given is not None and np.allclose(scan.world_from_sensor, given, 0, 1e-3)
         self.name = LEAF if robot.has_map and not shared else self._wanted

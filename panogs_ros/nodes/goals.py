@@ -1,4 +1,4 @@
-"""Where to stop beside an object."""
+"""Chooses a navigation goal beside an object, on a costmap."""
 
 import numpy as np
 from scipy import ndimage
@@ -9,13 +9,16 @@ from panogs_ros.export.costmap import LETHAL, UNKNOWN, Costmap
 
 REACH = 2.0  # metres beyond the robot's radius; a farther place is not beside the object
 COST_WEIGHT = 0.03  # metres from the object that are worth one unit of cost
-DETOUR_WEIGHT = 0.05  # and that are worth one metre of travel, which picks the near side
+DETOUR_WEIGHT = 0.05  # metres from the object that are worth one metre of travel; this picks the near side
 
 
 def goal_beside(
     costmap: Costmap, map_from_box: np.ndarray, size: np.ndarray, robot: np.ndarray, radius: float
 ) -> np.ndarray | None:
-    """map_from_goal, facing the box, where a round robot now at `robot` [2] fits; None if there is no such place."""
+    """The [4, 4] pose near a box, and facing it, where a round robot fits. None if the robot can reach no such place.
+
+    `robot` is its present x and y, and `radius` its own, in metres.
+    """
     centres, box_from_map = costmap.centres(), invert(map_from_box)
     local = centres @ box_from_map[:2, :2].T + box_from_map[:2, 3]
     gaps = np.linalg.norm(np.maximum(np.abs(local) - size[:2] / 2, 0), axis=-1)

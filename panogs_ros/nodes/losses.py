@@ -1,10 +1,10 @@
-"""What a live run has lost, in words."""
+"""Says in words what a live run has dropped or hurried."""
 
 from panogs_ros.core.run_stats import RunStats
 
 
 def describe_losses(stats: RunStats, mapped: int, hurried: int) -> str:
-    """Returns an empty text if nothing was dropped and none of the `mapped` scans was `hurried`."""
+    """A few sentences for the log. They are empty if nothing was dropped, and no `mapped` scan was `hurried`."""
     scans = sum(count for reason, count in stats.dropped.items() if reason.startswith("scan:"))
     total, sentences = mapped + scans, []
     if scans:

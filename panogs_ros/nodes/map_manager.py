@@ -31,7 +31,10 @@ _SEVERITY = {"good": logging.INFO, "doubtful": logging.WARNING, "bad": logging.E
 
 
 class MapManager:
-    """`feed` is told of each new session, and of None before the last one closes. Use it from one thread."""
+    """Owns the models and the running session. Use it from one thread.
+
+    `feed` is called with each new session, and with None before a session closes.
+    """
 
     def __init__(
         self, config: Config, listener: SessionListener, feed: Callable[[MappingSession | None], None]
@@ -47,7 +50,7 @@ class MapManager:
             torch.cuda.set_per_process_memory_fraction(min(config.node.gpu_memory / whole, 1.0))
         logger.info("Warming up. The first time, compiling takes a minute or two.")
         warm_up(config, self._models)
-        self._begin(*self._mapper(None), None)
+        self._begin(*self._new_mapper(None), None)
         logger.info(f"The map will be saved to {self._destination()}.")
 
     @property
@@ -59,25 +62,32 @@ class MapManager:
         return judge(session.stats.as_dict(), saved.checks)
 
     def reset(self) -> None:
+        """Discards the running map and starts an empty one."""
         self._replace(None)
 
     def load(self, path: str) -> None:
+        """Discards the running map and carries on with a saved one."""
         if not path.strip():
             raise InputError("Give the path of a folder that save_map or `panogs map` wrote.")
         folder = _folder(path)
         loaded, faults = PanopticMap.load(folder, self._models.encoder), read_run(folder).get("faults", {})
         self._replace(loaded, folder)
-        self._own.add(folder)
+        self._own_folders.add(folder)
         for cause, text in faults.items():  # What spoiled the map is still in it.
             self.session.stats.fault(cause, text)
 
     def relabel(self, classes: str) -> None:
+        """Changes the classes of this map and of later ones."""
         self.session.relabel(load_vocabulary(classes))
         self._config = self._config.model_copy(update={"classes": classes})
 
     def save(self, path: str, final: bool) -> Path:
+        """Saves the map to `path`, or else to the output folder, and returns the folder.
+
+        A `final` map first gets the last passes that `panogs map` gives it.
+        """
         folder = _writable(path) if path.strip() else self._destination()
-        if not self._free(folder):
+        if not self._may_save_to(folder):
             raise InputError(
                 f"{folder} holds another map, or files named as a map's. Choose another folder, or delete that one."
             )
@@ -101,13 +111,13 @@ class MapManager:
         self._checkpoints.discard()
         self._log_outcome()
 
-    def _mapper(self, loaded: PanopticMap | None) -> tuple[Mapper, Checkpointer]:
+    def _new_mapper(self, loaded: PanopticMap | None) -> tuple[Mapper, Checkpointer]:
         stats = _copied(self._setup)
         checkpoints = Checkpointer(self._take_folder, stats, loaded)
         return Mapper(self._config, stats, self._models, loaded, checkpoints.offload, live=True), checkpoints
 
     def _replace(self, loaded: PanopticMap | None, folder: Path | None = None) -> None:
-        mapper, checkpoints = self._mapper(loaded)  # If it refuses the map, the running one stays.
+        mapper, checkpoints = self._new_mapper(loaded)  # If it refuses the map, the running one stays.
         if loaded:
             mapper.relabel(loaded.vocabulary)
         self._end()
@@ -121,7 +131,7 @@ class MapManager:
         self.session.close()
 
     def _begin(self, mapper: Mapper, checkpoints: Checkpointer, loaded: PanopticMap | None) -> None:
-        self._own: set[Path] = set()  # the folders that hold this map
+        self._own_folders: set[Path] = set()  # the folders that hold this map
         self._saved, self._checkpoints = loaded, checkpoints
         self._saved_verdict = Verdict(())
         self._language = mapper.config.language  # A loaded map may bring its own encoder.
@@ -130,18 +140,20 @@ class MapManager:
         self.session.show()
         self._feed(self.session)
 
-    def _free(self, folder: Path) -> bool:
-        return (folder in self._own and not in_the_way(folder)) or _is_empty(folder)
+    def _may_save_to(self, folder: Path) -> bool:
+        """Whether the map may be saved there: the folder is empty, or holds only an earlier state of this map."""
+        return (folder in self._own_folders and not in_the_way(folder)) or _is_empty(folder)
 
     def _folders(self) -> Iterator[Path]:
-        """A live run cannot be repeated, so where the output holds another map this one goes beside it."""
+        """The output folder, and then OUTPUT_2 and so on. A live run cannot be repeated, so it must be saved."""
         return chain([self._output], (self._output.with_name(f"{self._output.name}_{number}") for number in count(2)))
 
     def _destination(self) -> Path:
-        return next(filter(self._free, self._folders()))
+        return next(filter(self._may_save_to, self._folders()))
 
     def _take_folder(self) -> Path:
-        self._own.add(folder := next(filter(_is_empty, self._folders())))
+        """Reserves an empty folder for the checkpoints."""
+        self._own_folders.add(folder := next(filter(_is_empty, self._folders())))
         return folder
 
     def _write_if_new(self, known: PanopticMap) -> None:
@@ -149,10 +161,10 @@ class MapManager:
             self._write(known, self._destination())
 
     def _write(self, known: PanopticMap, folder: Path) -> None:
-        self._own.add(folder)
+        self._own_folders.add(folder)
         self._checkpoints.hand_over(folder, known)
         config = self._config.model_copy(update={"language": self._language})
-        write_outputs(known, folder, _copied(self.session.stats), config)  # Other threads add to the ledger.
+        write_outputs(known, folder, _copied(self.session.stats), config)  # Other threads add to the stats.
         self._saved, self._saved_verdict = known, Verdict.of_report(read_run(folder))
         logger.info(f"Saved the map to {folder}.")
 

@@ -25,7 +25,7 @@ from panogs_ros.nodes.subscribers import Subscribers
 from panogs_ros.nodes.worker import log_failure
 from panogs_ros.srv import LoadMap, Query, Reset, SaveMap, SetClasses
 
-TICK = 0.05  # seconds
+TICK = 0.05  # seconds between two looks at the topics and the status
 GRACE = 2.0  # seconds that waiting scans get after SIGTERM; by default ROS kills 5 s after it, and Docker 10 s
 EXTRAS = {
     "autostart": (True, "Configure and activate at once. false leaves that to a lifecycle manager."),
@@ -34,12 +34,14 @@ EXTRAS = {
 
 
 class MappingNode(LifecycleNode):
+    """The lifecycle node /panogs. It maps what the robot publishes, and offers the map on topics and services."""
+
     def __init__(self) -> None:
         super().__init__("panogs")
         self._running: tuple[MapManager, Subscribers] | None = None
         self._active = False
         self.settings = Parameters(self, EXTRAS, self._why_fixed)
-        self._outputs, self._reporter = Publishers(self), Reporter(self)
+        self._map_topics, self._reporter = Publishers(self), Reporter(self)
         # A query never waits behind a save. Its priority lies between the scans' and the map builder's.
         queries, self._changes = ThreadPoolExecutor(2, "queries", os.nice, (5,)), ThreadPoolExecutor(1, "changes")
         serve(self, Query, "query", self._query, queries)
@@ -52,27 +54,32 @@ class MappingNode(LifecycleNode):
         self.create_timer(TICK, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        """Reads the settings and loads the models."""
         return _transition(self._configure)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        """Starts to subscribe and to publish."""
         result, self._active = super().on_activate(state), True
         self._manager.session.show()
         return result
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        """Stops subscribing. The map stays, and the services still answer."""
         self._pause()
         return super().on_deactivate(state)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        """Saves the map and releases it."""
         return _transition(self.close)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        """Saves the map and releases it."""
         return _transition(self.close)
 
     def close(self) -> None:
-        """Maps the waiting scans, saves the map and lets go of it. If it cannot be saved, it is kept.
+        """Maps the waiting scans, saves the map and releases it. If it cannot be saved, it is kept.
 
-        Whoever stops the node sets the time allowed: the scans are mapped until shortly after SIGTERM comes.
+        The waiting scans are mapped until shortly after SIGTERM comes, so whoever stops the node sets the time allowed.
         """
         if self._running:
             self._manager.session.wind_down()
@@ -91,14 +98,15 @@ class MappingNode(LifecycleNode):
         return running[0]
 
     def _why_fixed(self) -> str:
+        """The reason why no parameter can be set now, or an empty text."""
         fix = "Deactivate the node and clean it up first. The service set_classes changes the classes at any time."
         return f"The settings are in use. {fix}" if self._running else ""
 
     def _configure(self) -> None:
         self.settings.refresh()
         config = self.settings.config({"input.check_calibration": False} if self.settings["replay"] else {})
-        subscribers = Subscribers(self, config, self.settings["replay"], self._outputs.ours)
-        self._running = MapManager(config, self._outputs, subscribers.feed), subscribers
+        subscribers = Subscribers(self, config, self.settings["replay"], self._map_topics.is_own_broadcast)
+        self._running = MapManager(config, self._map_topics, subscribers.feed), subscribers
 
     def _pause(self) -> None:
         assert self._running
@@ -123,9 +131,9 @@ class MappingNode(LifecycleNode):
     def _query(self, request: Query.Request, response: Query.Response) -> None:
         if (known := self._manager.session.map) is None:
             raise NoMapError
-        response.header = self._outputs.header(known)
+        response.header = self._map_topics.header(known)
         response.instances = [to_ros.instance(one) for one in known.query(request.text)[: request.max_results or None]]
-        self._outputs.highlight(response.instances)
+        self._map_topics.highlight(response.instances)
 
     def _save(self, request: SaveMap.Request, response: SaveMap.Response) -> None:
         if request.end_of_input and self._running:
@@ -136,7 +144,7 @@ class MappingNode(LifecycleNode):
 
     def _set_classes(self, request: SetClasses.Request, _: SetClasses.Response) -> None:
         self._manager.relabel(request.classes)
-        self._outputs.highlight([])
+        self._map_topics.highlight([])
 
 
 def _transition(work: Callable[[], None]) -> TransitionCallbackReturn:
@@ -159,6 +167,7 @@ def _spin(node: MappingNode) -> None:
 
 
 def main() -> None:
+    """Runs the mapping node until Ctrl-C or SIGTERM, and then saves its map."""
     # Each of a scan's many short numpy calls may wait this long for the map builder's Python code.
     sys.setswitchinterval(0.0005)
     with ros_process():

@@ -1,4 +1,4 @@
-"""A box and a name for each instance, for RViz."""
+"""Markers for RViz."""
 
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -17,7 +17,10 @@ WHITE = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
 
 
 def instance_markers(instances: Iterable[Instance], frame: str, paint: Callable[[Instance], ColorRGBA]) -> MarkerArray:
-    """Each array replaces all before it, so vanished instances go even if a subscriber has missed a message."""
+    """A box and a name for each instance. `paint` gives the colour of a box.
+
+    Each array replaces all before it, so vanished instances go even if a subscriber has missed a message.
+    """
     header = Header(frame_id=frame)  # Without a stamp, a late RViz can still place them.
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     for instance in instances:

@@ -1,4 +1,4 @@
-"""ROS parameters from the one schema. Those that are given override the file named by `config`, as --set does."""
+"""Offers every setting as a ROS parameter. Given parameters override the file named by `config`, as --set does."""
 
 import json
 import sys
@@ -20,7 +20,11 @@ ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
 class Parameters:
-    """`extras` are the node's parameters outside the schema, each with its default and description."""
+    """Declares and checks a node's parameters.
+
+    `extras` are those that are no settings, each with its default and description. `obstacle` gives the reason why
+    no parameter can be set at present, or an empty text.
+    """
 
     def __init__(self, node: Node, extras: dict[str, tuple[Any, str]], obstacle: Callable[[], str] = str) -> None:
         self._node, self._extras, self._obstacle = node, {"config": ("", CONFIG_HELP)} | extras, obstacle
@@ -32,6 +36,7 @@ class Parameters:
         return self._given.get(extra, self._extras[extra][0])
 
     def config(self, changes: dict[str, Any] | None = None) -> Config:
+        """The settings that the parameters give, with any further `changes`."""
         given = self._given | (changes or {})
         # A parameter cannot hold a mapping, so those settings are YAML text.
         mappings = {name for name, _, value in Config().leaves() if isinstance(value, dict)}
@@ -43,7 +48,7 @@ class Parameters:
         return load_config(given.get("config"), settings)
 
     def refresh(self) -> None:
-        """Shows the values in force, since a new file or quality changes other settings."""
+        """Declares the parameters with the values now in force, since a new file or quality changes other settings."""
         self._node.remove_on_set_parameters_callback(self._on_set)
         self._declare()
 
@@ -73,7 +78,7 @@ class Parameters:
 
 
 def _values(parameters: Iterable[Parameter]) -> dict[str, Any]:
-    """ROS reads an empty list as no value."""
+    """The values of parameters that are not ROS's own. ROS reads an empty list as no value."""
     ours = (parameter for parameter in parameters if not parameter.name.startswith(ROS_OWN))
     return {parameter.name: [] if parameter.value is None else parameter.value for parameter in ours}
 

@@ -5,6 +5,7 @@ It sends the frames that `panogs map` would see, so packets, lenses, calibration
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -43,22 +44,25 @@ EXTRAS = {
 
 
 class PlayerNode(Node):
+    """The node that plays a recording to the mapping node, by the clock or at the pace of the mapping."""
+
     def __init__(self) -> None:
         super().__init__("panogs_player")
         self._settings = Parameters(self, EXTRAS)
         self._status, self._sent, self._rig = Status(), 0, TFMessage()
         self._topics: dict[str, Any] = {}
         self._cameras: dict[str, str] = {}  # the namespace of each, by its name
-        self._spinner = SingleThreadedExecutor()
-        self._spinner.add_node(self)
-        self._ticks = self.create_publisher(Clock, "/clock", 10)
+        self._own_executor = SingleThreadedExecutor()
+        self._own_executor.add_node(self)
+        self._clock_topic = self.create_publisher(Clock, "/clock", 10)
         self._mounts = self.create_publisher(TFMessage, "/tf_static", LATCHED)
         self._save = self.create_client(SaveMap, "panogs/save_map")
-        self._news = self.create_subscription(
-            Status, "panogs/status", lambda news: setattr(self, "_status", news), LATCHED
+        self._status_topic = self.create_subscription(
+            Status, "panogs/status", partial(setattr, self, "_status"), LATCHED
         )
 
     def play(self) -> None:
+        """Waits for the mapping node, sends it the whole recording, and asks it to save the map."""
         bag, rate = str(self._settings["bag"]).strip(), self._settings["rate"]
         if not bag or isinstance(rate, str) or not rate >= 0:
             raise InputError("Give the player bag:=PATH and, if you like, a rate of 0 or more, as in rate:=1.0.")
@@ -84,7 +88,7 @@ class PlayerNode(Node):
             else:
                 self._wait(lambda: self._status.messages_received >= self._sent and self._status.scans_queued < 2)
             last = frame.stamp
-            self._ticks.publish(Clock(clock=to_ros.time(frame.stamp)))
+            self._clock_topic.publish(Clock(clock=to_ros.time(frame.stamp)))
             for topic, message in messages:
                 self._topics[topic].publish(message)
             self._sent += len(messages)
@@ -93,6 +97,7 @@ class PlayerNode(Node):
         self._finish(patience=5 if rate else np.inf)
 
     def _advertise(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        """Makes the publishers that the first frames call for. Returns all the frames, those included."""
         if not (first := list(islice(frames, PREVIEW))):
             raise InputError("The recording holds no usable scan. `panogs inspect` says why.")
         kinds = {replay.scan_topic(first[0].sensor): PointCloud2}
@@ -112,7 +117,7 @@ class PlayerNode(Node):
         return chain(first, frames)
 
     def _messages(self, frame: Frame, stats: RunStats) -> list[tuple[str, Any]]:
-        """The scan goes last, so that what it needs is there before it."""
+        """The topics and messages of one frame. The scan goes last, so that its poses and images arrive first."""
         messages: list[tuple[str, Any]] = []
         posed: list[Frame | Image] = [frame, *frame.images]
         poses = {item.stamp: item.world_from_sensor for item in posed if item.world_from_sensor is not None}
@@ -150,12 +155,12 @@ class PlayerNode(Node):
             raise InputError(f"The map was not saved: {answer.result().result.message}")
 
     def _wait(self, done: Callable[[], bool], deadline: float = np.inf) -> None:
-        self._spinner.spin_once(timeout_sec=0)
+        self._own_executor.spin_once(timeout_sec=0)
         while not done() and (left := deadline - time.monotonic()) > 0:
-            self._spinner.spin_once(timeout_sec=min(left, 0.2))
+            self._own_executor.spin_once(timeout_sec=min(left, 0.2))
             if self._status.state == Status.FAILED:
                 raise InputError(self._status.message)
-            if self._status.state != Status.INACTIVE and not self.count_publishers(self._news.topic_name):
+            if self._status.state != Status.INACTIVE and not self.count_publishers(self._status_topic.topic_name):
                 raise InputError("The mapping node has gone.")
 
 
@@ -164,5 +169,6 @@ def _optical(space: str) -> str:
 
 
 def main() -> None:
+    """Runs the player until the recording has ended and its map is saved."""
     with ros_process():
         PlayerNode().play()

@@ -1,4 +1,4 @@
-"""The topics that show the map and the robot's place in it."""
+"""Publishes the map, the costmap, the labelled scans and the robot's pose."""
 
 from collections import deque
 from typing import Any
@@ -29,7 +29,7 @@ from panogs_ros.nodes.markers import instance_markers
 from panogs_ros.nodes.running import LATCHED
 from panogs_ros.panoptic_map import PanopticMap
 
-PATH_POSES = 500
+PATH_POSES = 500  # a longer path is thinned to this, since each pose costs time to convert
 HIGHLIGHT = to_ros.color((255, 255, 0), 0.7)
 TOPICS = {
     "panoptic_cloud": (PointCloud2, LATCHED),
@@ -46,6 +46,8 @@ TOPICS = {
 
 
 class Publishers:
+    """The mapping node's publishers. A session calls the `show_` methods as it works."""
+
     def __init__(self, node: LifecycleNode) -> None:
         self._topics = {
             name: node.create_lifecycle_publisher(kind, f"~/{name}", qos) for name, (kind, qos) in TOPICS.items()
@@ -56,10 +58,10 @@ class Publishers:
         self.begin(NodeSettings())
 
     def begin(self, settings: NodeSettings) -> None:
-        """A new map starts, so latched messages of the last are replaced with empty ones."""
+        """Starts on a new map. The latched messages of the last one are replaced with empty ones."""
         self._settings, self.frame = settings, MapFrame(settings.map_frame)
         self._costmap = LocalCostmap(settings)
-        self._before: tuple[int, np.ndarray] | None = None
+        self._last_pose: tuple[int, np.ndarray] | None = None
         if self._shown:
             header, nothing = to_ros.header(self.frame.name, 0), np.zeros((0, 3))
             self._publish("panoptic_cloud", to_ros.labelled_cloud(nothing, _unlabelled(nothing), header))
@@ -69,13 +71,16 @@ class Publishers:
             self._show_instances([], {}, header)
             self.highlight([])
 
-    def ours(self, message: TFMessage) -> bool:
+    def is_own_broadcast(self, message: TFMessage) -> bool:
+        """Whether this node broadcast that TF message itself."""
         return _fingerprint(message) in self._broadcasts
 
     def header(self, known: PanopticMap) -> Header:
+        """The map's frame, with the stamp of its last scan."""
         return to_ros.header(self.frame.name, known.trajectory.stamps[-1])
 
     def show_scan(self, scan: Scan, robot: RobotFrames, known: PanopticMap | None) -> None:
+        """Publishes a scan with the labels that the map has for its points, if anyone listens."""
         if self._topics["labeled_scan"].get_subscription_count():
             labelled = label_scan(known, scan) if known else _unlabelled(scan.points)
             points = transform(robot.frame_from_sensor, scan.points) if scan.frame.sensor == "depth" else scan.points
@@ -83,6 +88,7 @@ class Publishers:
             self._publish("labeled_scan", to_ros.labelled_cloud(points, labelled, header))
 
     def show_pose(self, scan: Scan, robot: RobotFrames) -> None:
+        """Publishes the sensor's pose and velocity, and the transforms that the robot's TF lacks."""
         stamp, sensor_from_frame = scan.frame.stamp, invert(robot.frame_from_sensor)
         self._costmap.follow(stamp, robot)
         if links := self.frame.links(scan, robot):
@@ -93,15 +99,16 @@ class Publishers:
         odometry = Odometry(header=to_ros.header(self.frame.name, stamp), child_frame_id=robot.sensor)
         odometry.pose = PoseWithCovariance(pose=to_ros.pose(pose))
         smooth = invert(scan.world_from_odometry) @ pose  # A closed loop moves the pose, but is no motion.
-        if self._before:
-            then, earlier = self._before
+        if self._last_pose:
+            then, earlier = self._last_pose
             twist = Motion.between(earlier, smooth, (stamp - then) / SECOND).twist
             spin = twist[[2, 0, 1], [1, 2, 0]]
             odometry.twist.twist = Twist(linear=to_ros.vector(twist[:3, 3]), angular=to_ros.vector(spin))
-        self._before = stamp, smooth
+        self._last_pose = stamp, smooth
         self._publish("odometry", odometry)
 
     def show_map(self, known: PanopticMap, latest: Scan | None) -> None:
+        """Publishes a snapshot of the map on all its topics. The render is from the camera of the `latest` scan."""
         self._shown, header = True, self.header(known)
         self.show_classes(known.vocabulary)
         cloud = known.cloud(self._settings.max_points)
@@ -118,9 +125,11 @@ class Publishers:
             self._publish("render", to_ros.image(pixels, header))
 
     def show_classes(self, vocabulary: Vocabulary) -> None:
+        """Publishes the vocabulary."""
         self._publish("classes", SemanticClassArray(classes=[to_ros.semantic_class(one) for one in vocabulary.classes]))
 
     def highlight(self, instances: list[Instance]) -> None:
+        """Publishes the markers of a query's answer."""
         self._publish("query_markers", instance_markers(instances, self.frame.name, lambda _: HIGHLIGHT))
 
     def _show_instances(self, instances: list[Instance], colors: dict[int, Any], header: Header) -> None:

@@ -1,4 +1,4 @@
-"""The topics between the player and the mapping node."""
+"""The topics on which the player sends a recording to the mapping node."""
 
 from dataclasses import replace
 
@@ -9,9 +9,10 @@ POSES = f"{NAMESPACE}/odometry"
 
 
 def scan_topic(sensor: Sensor) -> str:
+    """The topic for the scans of this kind of sensor."""
     return f"{NAMESPACE}/{sensor}/points"
 
 
 def restore(frame: Frame, topic: str) -> Frame:
-    """The player sends a depth image as a cloud, and only the topic's name tells."""
+    """Marks a frame as a depth camera's if it came on that topic. The player sends depth images as clouds."""
     return replace(frame, sensor="depth") if topic == scan_topic("depth") else frame

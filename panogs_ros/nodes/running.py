@@ -1,4 +1,4 @@
-"""What the nodes share."""
+"""Runs a node as a process: starting ROS, logging, signals and exit codes."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ TERMINATED = Event()  # SIGTERM has come, so SIGKILL may soon follow.
 
 
 def reword(text: str) -> str:
-    """The core's advice names command-line flags, which a node lacks."""
+    """Rewrites advice that names the command-line flag --set, which a node lacks."""
     return re.sub(r"--set ([\w.]+)=", r"the setting \1: ", text)
 
 
@@ -43,7 +43,10 @@ class _RosHandler(logging.Handler):
 
 @contextmanager
 def ros_process() -> Iterator[None]:
-    """ROS stays up after Ctrl-C or SIGTERM, so that a node can finish. Bad input exits with 2 and one message."""
+    """Starts ROS for the length of the block. Bad input ends the process with one message and the exit code 2.
+
+    ROS stays up after Ctrl-C or SIGTERM, so that a node can finish its work.
+    """
     _widen_shared_memory()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -63,7 +66,7 @@ def ros_process() -> Iterator[None]:
 
 
 def _widen_shared_memory() -> None:
-    """With Fast DDS's default, each cloud overwrites the messages before it, which then come seconds late."""
+    """Gives Fast DDS more shared memory. By default a cloud overwrites earlier messages, which then come late."""
     tuned = any(name.startswith(("FASTRTPS_", "FASTDDS_")) for name in os.environ)
     if not tuned and os.environ.get("ROS_LOCALHOST_ONLY") != "1":  # The profile would open other interfaces.
         profile = f"{get_package_share_directory('panogs_ros')}/config/large_messages.xml"

@@ -1,4 +1,4 @@
-"""Services that work in a thread of their own, so that the executor goes on taking scans."""
+"""Runs service calls in other threads, so that the executor goes on taking scans."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +19,7 @@ class NotConfiguredError(Exception):
 
 
 def serve(node: Node, kind: Any, name: str, handle: Callable[[Any, Any], None], thread: ThreadPoolExecutor) -> None:
-    """`handle(request, response)` fills in the response, and what it raises becomes a named result."""
+    """Offers a service whose `handle(request, response)` runs in `thread`. An exception becomes a result code."""
 
     async def answer(request: Any, response: Any) -> Any:
         done = Future()

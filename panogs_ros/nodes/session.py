@@ -1,4 +1,4 @@
-"""One map in the making. One thread places and labels each scan at once, while another builds the map behind it."""
+"""Builds one map from live scans, in two threads."""
 
 import math
 import os
@@ -23,12 +23,11 @@ from panogs_ros.mapper import Mapper
 from panogs_ros.nodes.frames import RobotFrames
 from panogs_ros.nodes.localization import Localizer
 from panogs_ros.nodes.worker import Worker, log_failure
-from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.panoptic_map import PanopticMap
 
 Result = TypeVar("Result")
 HURRY_ABOVE = 6  # waiting scans; more than the assembler lets go at once when it starts
-SNAPSHOT_SHARE = 0.25  # of the time, at most
+SNAPSHOT_SHARE = 0.25  # of the builder's time at most goes into snapshots, so that it keeps up with the scans
 
 
 class NoMapError(Exception):
@@ -36,14 +35,30 @@ class NoMapError(Exception):
 
 
 class SessionListener(Protocol):
-    def begin(self, settings: NodeSettings) -> None: ...
-    def show_classes(self, vocabulary: Vocabulary) -> None: ...
-    def show_pose(self, scan: Scan, robot: RobotFrames) -> None: ...
-    def show_scan(self, scan: Scan, robot: RobotFrames, known: PanopticMap | None) -> None: ...
-    def show_map(self, known: PanopticMap, latest: Scan | None) -> None: ...
+    """What a session reports to. The node's is `Publishers`."""
+
+    def begin(self, settings: NodeSettings) -> None:
+        """A new map starts."""
+
+    def show_classes(self, vocabulary: Vocabulary) -> None:
+        """The classes have been set."""
+
+    def show_pose(self, scan: Scan, robot: RobotFrames) -> None:
+        """A scan has been located."""
+
+    def show_scan(self, scan: Scan, robot: RobotFrames, known: PanopticMap | None) -> None:
+        """A scan can be labelled from the latest snapshot."""
+
+    def show_map(self, known: PanopticMap, latest: Scan | None) -> None:
+        """There is a new snapshot of the map."""
 
 
 class MappingSession:
+    """One live map. The locator thread places and labels each scan at once, and the builder thread maps it later.
+
+    With a `loaded` map, scans are dropped until the robot is localised in it.
+    """
+
     def __init__(
         self,
         mapper: Mapper,
@@ -60,16 +75,17 @@ class MappingSession:
         self._mapper, self._settings, self._listener, self._checkpoints = mapper, settings, listener, checkpoints
         self._locator = Worker("locator", settings.queue_size, self.fail)
         self._builder = Worker("builder", settings.queue_size, self.fail)
-        self._builder.post(_give_way)
-        self._samples: list[Frame] | None = [] if config.input.check_calibration else None
+        self._builder.post(_lower_priority)
+        self._mount_samples: list[Frame] | None = [] if config.input.check_calibration else None
         self._latest: Scan | None = None
-        self._holding = False  # The mapper keeps the last scans back, to see what moves in them.
-        self._keeping = False  # A checkpoint is queued.
+        self._unflushed = False  # The mapper keeps the last scans back, to see what moves in them.
+        self._checkpoint_queued = False
         self._ending = False  # No more scans will come, and the map is about to be saved.
         self._stale, self._due, self._deadline = False, 0.0, math.inf
 
     @property
     def backlog(self) -> int:
+        """How many scans wait to be located or mapped."""
         return self._locator.backlog + self._builder.backlog
 
     def offer(self, frame: Frame, robot: RobotFrames) -> None:
@@ -78,17 +94,17 @@ class MappingSession:
             self.stats.drop("scan: queue full")
 
     def tick(self) -> None:
-        """Call it now and then, so that the last scans before a pause get published too, and checkpoints written."""
+        """Queues a snapshot or a checkpoint if one is due. Call it often, so that this also happens during a pause."""
         if self._stale and not self.backlog and self._refresh_is_due():
             self._due = math.inf
             self._builder.post(self._refresh)
-        if self.map and not self._ending and not self._keeping and self._checkpoints.wants(self.map):
-            self._keeping = True
-            self._builder.post(self._keep)
+        if self.map and not self._ending and not self._checkpoint_queued and self._checkpoints.wants(self.map):
+            self._checkpoint_queued = True
+            self._builder.post(self._checkpoint)
 
     def settle(self) -> None:
-        """The input has paused, so the last scans stop waiting for later ones."""
-        if self._holding and not self.backlog and not self.failure:
+        """Maps the scans that wait for later ones to show what moves. Call it when the input has paused."""
+        if self._unflushed and not self.backlog and not self.failure:
             self._builder.post(self._flush)
 
     def with_map(self, job: Callable[[PanopticMap], Result], final: bool = False) -> Result:
@@ -109,6 +125,8 @@ class MappingSession:
         return self._builder.call(run)
 
     def relabel(self, vocabulary: Vocabulary) -> None:
+        """Labels the map with other classes, and waits until that is published."""
+
         def run() -> None:
             self._mapper.relabel(vocabulary)
             self._listener.show_classes(self._mapper.vocabulary or vocabulary)  # with its flags worked out
@@ -137,28 +155,31 @@ class MappingSession:
         self._ending, self._deadline = False, math.inf
 
     def close(self) -> None:
+        """Drops the waiting scans and ends both threads."""
         self.wind_down(0)
         self._locator.close()
         self._builder.close()
 
     def fail(self, error: Exception) -> None:
+        """Stops the mapping because of an error. The map so far stays."""
         if not self.failure:
             self.failure = f"Mapping has stopped. {log_failure(error)}"
 
-    def _gives_up(self) -> bool:
+    def _drops_scan(self) -> bool:
         """Drops and counts the present scan if mapping has failed or the time is up."""
         if stopped := bool(self.failure) or time.monotonic() >= self._deadline:
             self.stats.drop("scan: mapping had stopped" if self.failure else "scan: no time left before shutdown")
         return stopped
 
     def _locate(self, frame: Frame, robot: RobotFrames) -> None:
-        if self._gives_up():
+        if self._drops_scan():
             return
         if self.localizer:
             if (start := self.localizer.place(frame, robot)) is None:
                 self.stats.drop("scan: not localised")
                 return
-            self._mapper.odometry, self.localizer = Odometry(self.stats, start), None
+            self._mapper.set_initial_pose(start)
+            self.localizer = None
             logger.info("Localised in the loaded map.")
         if robot.posed_in_map:  # The map must stay in the robot's own frame.
             frame = replace(frame, anchored=True)
@@ -172,7 +193,7 @@ class MappingSession:
                 self.stats.drop("scan: queue full")
 
     def _integrate(self, scan: Scan) -> None:
-        if self._gives_up():
+        if self._drops_scan():
             return
         self._check_mounts(scan.frame)
         hurry = self.backlog > HURRY_ABOVE or self._ending
@@ -184,30 +205,30 @@ class MappingSession:
             self.stats.notice("The GPU's memory ran out. Raise node.gpu_memory, or use quality fast.")
             return
         self.mapped, self.hurried, self._latest = self.mapped + 1, self.hurried + hurry, scan
-        self._stale = self._holding = True
+        self._stale = self._unflushed = True
         if self.stats.counts["loops closed"] > loops:  # Later scans are placed in the moved map, so it is due now.
             self._due = 0.0
         if self._refresh_is_due() and self.backlog <= self._settings.queue_size / 2:
             self._refresh()
 
     def _flush(self) -> None:
-        if self._holding:
-            self._holding, self._stale = False, True
+        if self._unflushed:
+            self._unflushed, self._stale = False, True
             self._mapper.flush(hurry=self._ending)
 
-    def _keep(self) -> None:
-        self._keeping = False
+    def _checkpoint(self) -> None:
+        self._checkpoint_queued = False
         if self.map:
             self._checkpoints.keep(self.map)
 
     def _check_mounts(self, frame: Frame) -> None:
-        """Once, on three frames a second apart."""
-        samples = self._samples
+        """Checks the cameras' extrinsics once, on three frames a second apart."""
+        samples = self._mount_samples
         if samples is None or not frame.images or (samples and frame.stamp < samples[-1].stamp + SECOND):
             return
         samples.append(frame)
         if len(samples) == 3:
-            self._samples = None
+            self._mount_samples = None
             for finding in check_mounts(samples):
                 if finding.certain:
                     raise InputError(finding.message)
@@ -217,6 +238,7 @@ class MappingSession:
         return time.monotonic() >= self._due and not self._ending
 
     def _refresh(self, final: bool = False) -> None:
+        """Takes a snapshot if the map has changed, publishes it, and sets the time of the next."""
         start = time.monotonic()
         if self._stale or final:
             known = self._mapper.finish() if final else self._mapper.snapshot()
@@ -228,6 +250,6 @@ class MappingSession:
         self._due = start + max(self._settings.publish_period, (time.monotonic() - start) / SNAPSHOT_SHARE)
 
 
-def _give_way() -> None:
-    """On Linux this lowers the priority of the calling thread alone, and of the threads that it starts."""
+def _lower_priority() -> None:
+    """Lowers the priority. On Linux that affects only the calling thread, and the threads that it starts."""
     os.nice(10)

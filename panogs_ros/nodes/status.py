@@ -1,4 +1,4 @@
-"""What the node says of itself, on ~/status and /diagnostics."""
+"""Publishes the mapping node's state on ~/status and /diagnostics."""
 
 import time
 
@@ -16,6 +16,7 @@ ALARM = 5.0  # seconds for which a loss keeps /diagnostics at WARN, and that a w
 
 
 def describe(session: MappingSession, verdict: Verdict | None, subscribers: Subscribers, active: bool) -> Status:
+    """The Status message of a configured node."""
     stats, localizer, lack = session.stats, session.localizer, subscribers.waiting_for()
     states = [
         (Status.FAILED, session.failure),
@@ -44,31 +45,33 @@ def describe(session: MappingSession, verdict: Verdict | None, subscribers: Subs
 
 
 class Reporter:
+    """Publishes the status and the diagnostics, and logs a state that lasts."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._status = node.create_publisher(Status, "~/status", LATCHED)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._last, self._logged = Status(), ""
-        self._beat = self._worded = self._lost = -ALARM
+        self._heartbeat_at = self._changed_at = self._dropped_at = -ALARM
 
     def report(self, status: Status) -> None:
-        """Publishes each change, and all of it once a second."""
+        """Publishes the status if it has changed. Once a second it publishes it anyway, with the diagnostics."""
         now, last = time.monotonic(), self._last
         status.header = last.header
-        self._lost = now if status.dropped and status.dropped != last.dropped else self._lost
-        self._worded = now if status.message != last.message else self._worded
-        if status.message != self._logged and (status.state == Status.MAPPING or now - self._worded > ALARM):
+        self._dropped_at = now if status.dropped and status.dropped != last.dropped else self._dropped_at
+        self._changed_at = now if status.message != last.message else self._changed_at
+        if status.message != self._logged and (status.state == Status.MAPPING or now - self._changed_at > ALARM):
             self._logged = status.message
             logger.info(status.message)
-        if (beat := now - self._beat >= 1) or status != last:
+        if (beat := now - self._heartbeat_at >= 1) or status != last:
             status.header.stamp, self._last = self._node.get_clock().now().to_msg(), status
             self._status.publish(status)
         if beat:
-            self._beat = now
+            self._heartbeat_at = now
             self._diagnostics.publish(DiagnosticArray(header=status.header, status=[self._diagnose(status, now)]))
 
     def _diagnose(self, status: Status, now: float) -> DiagnosticStatus:
-        losing = now - self._lost < ALARM
+        losing = now - self._dropped_at < ALARM
         level = DiagnosticStatus.OK
         if status.state == Status.FAILED or status.verdict == "bad":
             level = DiagnosticStatus.ERROR

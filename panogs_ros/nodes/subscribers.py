@@ -26,13 +26,15 @@ from panogs_ros.nodes.frames import robot_frames
 from panogs_ros.nodes.pose_gate import PoseGate
 from panogs_ros.nodes.session import MappingSession
 
-PLACING = (TF, *POSES, IMU)
+POSE_TYPES = (TF, *POSES, IMU)
 QUIET = 1.0  # seconds without a message, after which scans stop waiting for their images
 LOST = "lost on the way"
 EARLY_POSES = 4000  # messages; those of the gate's longest wait, at a thousand a second
 
 
 class Arrival(NamedTuple):
+    """A message with its topic, its type, and the time at which it came, in nanoseconds."""
+
     topic: str
     kind: str
     message: Any
@@ -40,26 +42,29 @@ class Arrival(NamedTuple):
 
 
 class Subscribers:
-    """`ours` knows the node's own broadcasts, which must not be taken for the robot's poses."""
+    """Turns the robot's messages into frames, and offers those to a session.
 
-    def __init__(self, node: Node, config: Config, replaying: bool, ours: Callable[[Any], bool]) -> None:
+    `is_own` recognises the node's own TF messages, which must not be taken for the robot's poses.
+    """
+
+    def __init__(self, node: Node, config: Config, replaying: bool, is_own: Callable[[Any], bool]) -> None:
         self.messages = 0
-        self._node, self._map_frame, self._replaying, self._ours = node, config.node.map_frame, replaying, ours
+        self._node, self._map_frame, self._replaying, self._is_own = node, config.node.map_frame, replaying, is_own
         # The player has already applied the input settings.
         self._settings = InputSettings() if replaying else config.input
         self._lock = RLock()  # Services swap the session from another thread.
         self._session: MappingSession | None = None
         self._assembler: Assembler | None = None
         self._subscriptions: dict[tuple[str, Quality], Subscription] = {}
-        # For the next assembler: what may never be sent again, and the poses of the scans at the gate.
+        # A new assembler needs these again: what may be sent only once, and the poses of the scans at the gate.
         self._latched: dict[tuple[str, ...], Arrival] = {}
         self._early: deque[Arrival] = deque(maxlen=EARLY_POSES)
         self._listing: dict[str, str] = {}
         self._gate: PoseGate[Arrival] = PoseGate()
-        self._started, self._lack, self._heard, self._looked = False, "No topic has been found yet.", 0.0, 0.0
+        self._started, self._missing, self._last_scan, self._last_poll = False, "No topic has been found yet.", 0.0, 0.0
 
     def feed(self, session: MappingSession | None) -> None:
-        """Starts afresh, with a new choice of topics."""
+        """Sends later frames to this session, or to none, and chooses the topics anew."""
         with self._lock:
             self._session, self._assembler, self._started = session, None, False
             self._push(*self._gate.release())  # They are counted, and go with the old map.
@@ -70,10 +75,11 @@ class Subscribers:
             self._choose()
 
     def waiting_for(self) -> str:
+        """Says in words which input is missing. It is empty if none is."""
         with self._lock:
             if self._assembler is None:
-                return self._lack
-            silent = self._started and time.monotonic() - self._heard > 5 * QUIET and not self._replaying
+                return self._missing
+            silent = self._started and time.monotonic() - self._last_scan > 5 * QUIET and not self._replaying
             return (
                 f"The scans on {self._assembler.topics.scans} have stopped."
                 if silent
@@ -81,35 +87,38 @@ class Subscribers:
             )
 
     def poll(self) -> None:
-        """Call it often: until the first frame, each delay loses messages."""
+        """Looks for new topics, and notices a pause. Call it often: at the start, each delay loses messages."""
         with self._lock:
             now = time.monotonic()
-            if self._started and now - self._looked < 1 and now - self._heard < QUIET:
+            if self._started and now - self._last_poll < 1 and now - self._last_scan < QUIET:
                 return
-            self._looked = now
+            self._last_poll = now
             listing, offers = survey(self._node, self._replaying)
             if listing == self._listing:  # Discovery brings a driver's topics one by one.
                 self._choose()
             self._listing = listing
             self._subscribe(offers)
             self._admit()
-            if self._session and self._started and now - self._heard > QUIET and not self._replaying:
+            if self._session and self._started and now - self._last_scan > QUIET and not self._replaying:
                 self.flush()
                 self._session.settle()
 
     def flush(self) -> None:
+        """Passes on the scans that still wait for an image or a pose."""
         with self._lock:
             self._push(*self._gate.release())
             if self._assembler:
                 self._pass_on(self._assembler.flush)
 
     def stop(self) -> None:
+        """Ends all subscriptions, and passes on what has come."""
         with self._lock:
             while self._subscriptions:
                 self._node.destroy_subscription(self._subscriptions.popitem()[1])
             self.flush()
 
     def _choose(self) -> None:
+        """Chooses the topics. Once mapping has begun, it only gives a notice about those that came too late."""
         if self._session is None:
             return
         stats, before = self._session.stats, self._assembler
@@ -131,7 +140,7 @@ class Subscribers:
                     self._assembler.push(kept.topic, kept.message, kept.received)
                     self._gate.hear(kept.topic)
         except InputError as error:
-            self._lack = str(error)
+            self._missing = str(error)
 
     def _subscribe(self, offers: dict[str, set[Quality]]) -> None:
         types = self._assembler.topics.types if self._assembler else {"/tf_static": TF}
@@ -140,9 +149,9 @@ class Subscribers:
         wanted = {
             (topic, quality) for topic in types.keys() & offers for quality in qualities(offers[topic], types[topic])
         }
-        # A publisher that has gone may have left messages. After those its subscription goes too, since one that is
-        # older than its publisher may miss the first messages.
-        drained = time.monotonic() - self._heard > QUIET or not self._started
+        # A publisher that has gone may have left messages, so its subscription ends only after those. It must end,
+        # since a subscription that is older than its publisher may miss the first messages.
+        drained = time.monotonic() - self._last_scan > QUIET or not self._started
         for key in [key for key in self._subscriptions if key not in wanted and (key[0] in offers or drained)]:
             self._node.destroy_subscription(self._subscriptions.pop(key))
         for topic, quality in wanted - self._subscriptions.keys():
@@ -154,7 +163,7 @@ class Subscribers:
 
     def _receiver(self, topic: str, kind: str) -> Callable[[Any], None]:
         def receive(message: Any) -> None:
-            if kind != TF or not self._ours(message):
+            if kind != TF or not self._is_own(message):
                 with self._lock:
                     self._receive(Arrival(topic, kind, message, self._node.get_clock().now().nanoseconds))
 
@@ -166,29 +175,30 @@ class Subscribers:
             children = (link.child_frame_id for link in getattr(message, "transforms", ()))
             self._latched.pop(key := (topic, *children), None)  # The newest goes last.
             self._latched[key] = arrival
-        elif kind in PLACING and not self._started:
+        elif kind in POSE_TYPES and not self._started:
             self._early.append(arrival)
         self._gate.hear(topic)
         is_scan = self._assembler is not None and topic == self._assembler.topics.scans
         # Images queue behind a held scan, so that they keep their order.
-        if kind not in PLACING and not self._replaying and (is_scan or self._gate.held):
+        if kind not in POSE_TYPES and not self._replaying and (is_scan or self._gate.held):
             self._gate.add(arrival)
             self._admit()
         else:
             self._push(arrival)
 
     def _admit(self) -> None:
+        """Passes on the first scans if the gate lets them through."""
         awaited, placed = [], True
         if (assembler := self._assembler) and self._gate.held and not self._started:
             types, frame = assembler.topics.types, frame_of(self._gate.held[0].message)
-            awaited = [topic for topic, kind in types.items() if kind in PLACING and topic in self._listing]
+            awaited = [topic for topic, kind in types.items() if kind in POSE_TYPES and topic in self._listing]
             placed = not assembler.topics.may_have_poses or assembler.poses.could_place(frame)
         self._push(*self._gate.take(awaited, placed, time.monotonic()))
 
     def _push(self, *arrivals: Arrival) -> None:
         for topic, kind, message, received in arrivals:
             if assembler := self._assembler:
-                self._heard = time.monotonic() if topic == assembler.topics.scans else self._heard
+                self._last_scan = time.monotonic() if topic == assembler.topics.scans else self._last_scan
                 self._pass_on(partial(assembler.push, topic, message, received))
             self.messages += kind != TF
 
@@ -200,6 +210,7 @@ class Subscribers:
             )
 
     def _pass_on(self, assemble: Callable[[], list[Frame]]) -> None:
+        """Runs a step of the assembler, and offers its frames to the session."""
         assert self._session
         assert self._assembler
         assembler = self._assembler

@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def log_failure(error: Exception) -> str:
-    """Returns what it has logged. Only a fault of ours gets a traceback."""
+    """Logs an error and returns its text. Only an unexpected error gets a traceback."""
     expected = isinstance(error, InputError | OSError)
     text = str(error) if expected else repr(error)
     logger.error(text, exc_info=None if expected else error)
@@ -19,7 +19,7 @@ def log_failure(error: Exception) -> str:
 
 
 class Worker:
-    """Runs jobs one at a time, in order."""
+    """A thread that runs jobs one at a time, in order. `on_error` gets what an offered or posted job raises."""
 
     def __init__(self, name: str, capacity: int, on_error: Callable[[Exception], None]) -> None:
         self._thread = ThreadPoolExecutor(1, name)
@@ -28,7 +28,7 @@ class Worker:
 
     @property
     def backlog(self) -> int:
-        """The offered jobs that have not ended."""
+        """How many of the offered jobs have not ended."""
         return len(self._offers)
 
     def offer(self, job: Callable[[], None], even_if_full: bool = False) -> bool:
@@ -55,4 +55,5 @@ class Worker:
         return self._thread.submit(job).result()
 
     def close(self) -> None:
+        """Waits for the queued jobs, and ends the thread."""
         self._thread.shutdown()

@@ -2,8 +2,7 @@
 
 from fakes import fake_models
 
-from panogs_ros.nodes import map_manager as manager
-from panogs_ros.nodes import mapping
+from panogs_ros.nodes import map_manager, mapping
 
-manager.load_models = lambda config, stats: fake_models()
+map_manager.load_models = lambda config, stats: fake_models()
 mapping.main()

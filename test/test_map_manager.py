@@ -13,7 +13,7 @@ from scenes import quick_config, small_street
 from panogs_ros import PanopticMap, panoptic_map
 from panogs_ros.checkpoints import checkpointer
 from panogs_ros.models import loading as models
-from panogs_ros.nodes import map_manager as keeping
+from panogs_ros.nodes import map_manager
 from panogs_ros.store.folder import WriteError, holds_map
 from panogs_ros.store.reading import read_run
 
@@ -21,11 +21,11 @@ from panogs_ros.store.reading import read_run
 @pytest.fixture
 def node(monkeypatch, tmp_path):
     """`drive` maps more scans, and returns once the checkpoint that follows them is written."""
-    monkeypatch.setattr(keeping, "load_models", lambda *_: fake_models())
-    monkeypatch.setattr(keeping, "warm_up", Mock())
+    monkeypatch.setattr(map_manager, "load_models", lambda *_: fake_models())
+    monkeypatch.setattr(map_manager, "warm_up", Mock())
     monkeypatch.setattr(checkpointer, "PERIOD", 0)
     monkeypatch.setattr(checkpointer, "_IDLE", 0)
-    manager = keeping.Keeper(quick_config(**{"node.output": str(tmp_path / "out")}), Mock(), Mock())
+    manager = map_manager.MapManager(quick_config(**{"node.output": str(tmp_path / "out")}), Mock(), Mock())
     frames = iter(small_street(6))
 
     def drive(scans):
@@ -131,7 +131,7 @@ def test_scans_that_find_no_time_are_named_and_the_verdict_comes_last(node, back
 
 def test_mapping_goes_on_after_a_close_that_could_not_save(node, monkeypatch):
     node.drive(1)
-    monkeypatch.setattr(keeping, "write_outputs", Mock(side_effect=OSError))
+    monkeypatch.setattr(map_manager, "write_outputs", Mock(side_effect=OSError))
     node.manager.session.wind_down(0)
     with pytest.raises(OSError):
         node.manager.close()
