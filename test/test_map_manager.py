@@ -77,7 +77,7 @@ def test_mapping_outlives_a_full_disk(node, monkeypatch):
 def test_a_loaded_map_goes_on_with_its_own_encoder(node, tmp_path, monkeypatch):
     node.drive(1)
     node.manager.save("", final=False)
-    its_own = Mock(wraps=FakeEncoder(), device="cpu", load=Mock())
+    its_own = Mock(wraps=FakeEncoder(), device="cpu", load=Mock(), thresholds=FakeEncoder.thresholds)
     its_own.name = "fake"
     monkeypatch.setattr(FakeEncoder, "name", "newer")
     for module in models, panoptic_map:

@@ -13,6 +13,7 @@ from panogs_ros.ingest.pose_files import write_tum
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.map.results import LabelledCloud
+from panogs_ros.scene_graph.graph import build_scene_graph
 from panogs_ros.store.folder import staged
 
 _FAR = 10_000  # metres from zero, beyond which float32 is coarser than a millimetre
@@ -21,7 +22,7 @@ _SPLAT = "x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 ro
 
 
 def write_exports(known: LabelledMap, folder: Path) -> None:
-    """Writes the labelled cloud, the Gaussians, the instances, the classes and the trajectory into a folder."""
+    """Writes the labelled cloud, the Gaussians, the instances, the scene graph, the classes and the trajectory."""
     offset = float32_offset(known)
     with staged(folder / "panoptic.ply") as path:
         _write_cloud(path, known, "<f8" if offset.any() else "<f4")
@@ -29,6 +30,8 @@ def write_exports(known: LabelledMap, folder: Path) -> None:
         _write_gaussians(path, known, offset)
     with staged(folder / "instances.json") as path:
         path.write_text(json.dumps([found.as_json() for found in known.instances()], indent=1))
+    with staged(folder / "scene_graph.json") as path:
+        path.write_text(json.dumps(build_scene_graph(known).to_json()))
     with staged(folder / "classes.yaml") as path:
         write_classes(path, known.vocabulary)
     with staged(folder / "trajectory.tum") as path:

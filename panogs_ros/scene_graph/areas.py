@@ -35,7 +35,7 @@ def find_areas(known: LabelledMap, rooms: Sequence[Room] = ()) -> tuple[Place, .
             middle = Boxes([Candidate(0, np.r_[outline.mean(0), floor + 1], np.ones(3), 0, 1)])
             if not any(within(middle, room)[0] > tuning.LIKELY for room in rooms):
                 score = float(np.mean(labels[seen] == label)) if label else 0.0
-                areas.append(Place(names.get(label, ""), outline, floor, "area", score))
+                areas.append(Place(names.get(label, ""), outline, floor, kind="area", score=score))
                 rims.append(np.argwhere(mask & ~ndimage.binary_erosion(mask))[:, ::-1] + corner)
     return tuple(replace(area, neighbours=touched) for area, touched in zip(areas, _touching(rims), strict=True))
 

@@ -53,7 +53,7 @@ class SceneGraph:
     def to_json(self) -> dict[str, Any]:
         """The graph as plain data, which `networkx.node_link_graph` reads."""
         nodes, edges = ([_plain(one) for one in some] for some in (self.nodes, self.edges))
-        return {"directed": True, "multigraph": False, "graph": {}, "nodes": nodes, "edges": edges}
+        return {"directed": True, "multigraph": False, "graph": {"generator": "panogs"}, "nodes": nodes, "edges": edges}
 
 
 def build_scene_graph(

@@ -89,11 +89,12 @@ def _under_ceiling(path: np.ndarray, submaps: tuple[Submap, ...]) -> np.ndarray:
         near = np.flatnonzero(np.linalg.norm(path - submap.sphere[:3], axis=1) < submap.sphere[3])
         anchors = submap.placed_anchors()
         rise = anchors.points[:, 2] - anchors.sensor_origins[:, 2]
-        points = anchors.points[(rise > lowest) & (rise < highest) & ~submap.departed]
-        tree = KDTree(points[:, :2], balanced_tree=False, compact_nodes=False)
+        high = anchors.take((rise > lowest) & (rise < highest) & ~submap.departed)
+        tree = KDTree(high.points[:, :2], balanced_tree=False, compact_nodes=False)
         for place in near[~covered[near]]:
-            above = points[tree.query_ball_point(path[place, :2], tuning.CEILING_RADIUS)] - path[place]
-            if len(above := above[(above[:, 2] > lowest) & (above[:, 2] < highest)]):
+            rows = tree.query_ball_point(path[place, :2], tuning.CEILING_RADIUS)
+            above, seen_from = high.points[rows] - path[place], high.sensor_origins[rows, 2] - path[place, 2]
+            if len(above := above[(above[:, 2] > lowest) & (np.abs(seen_from) < tuning.STOREY_GAP / 2)]):
                 layer = np.bincount((above[:, 2] / tuning.LAYER).astype(int)).argmax() + 0.5
                 level = np.abs(above[:, 2] - layer * tuning.LAYER) < tuning.LAYER
                 cells = np.floor(above[:, :2] / _CEILING_CELL) @ (1, 1j)

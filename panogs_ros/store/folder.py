@@ -19,7 +19,8 @@ RECORD = re.compile(r"(submap|album|state|work)-[0-9a-f]{16}\.safetensors")  # t
 SCAN_LABELS = ("labels", "motion", "movable", "instance_ids.csv")
 # Derived files are made from the map, and are removed when it is replaced.
 ALWAYS_DERIVED = (
-    "panoptic.ply", "gaussians.ply", "instances.json", "classes.yaml", "trajectory.tum", "report.json", "report.html",
+    "panoptic.ply", "gaussians.ply", "instances.json", "scene_graph.json", "classes.yaml", "trajectory.tum",
+    "report.json", "report.html",
 )  # fmt: skip
 DERIVED = *ALWAYS_DERIVED, *SCAN_LABELS
 

@@ -130,7 +130,10 @@ def _written_by_earlier_release(folder: Path) -> Iterator[Path]:
     if not holds_map(folder) or (isinstance(index, dict) and index.get("finished") is False):
         return
     has_report = isinstance(report, dict) and {"map", "classes"} <= report.keys()  # A map saved from Python has none.
-    yield from (folder / name for name in ALWAYS_DERIVED if has_report or not name.startswith("report."))
+    graph = peek_json(folder / "scene_graph.json")  # It is newer than those releases, but the list may have been lost.
+    has_graph = isinstance(graph, dict) and graph.get("graph") == {"generator": "panogs"}
+    ours = {"report.json": has_report, "report.html": has_report, "scene_graph.json": has_graph}
+    yield from (folder / name for name in ALWAYS_DERIVED if ours.get(name, True))
     for label in (folder / LABEL_FOLDERS[0]).glob("*.label"):
         files = [folder / kind / label.name for kind in LABEL_FOLDERS]
         if all(file.is_file() and file.stat().st_size == label.stat().st_size for file in files):
