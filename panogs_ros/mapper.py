@@ -190,7 +190,7 @@ class Mapper:
             zip(frames, state.poses, strict=True), max(len(state.poses) - _MAX_RETRACED, 0), None
         ):
             scan = self.odometry.retrace(frame, pose, contents.metadata.world_from_poses)
-            self.builder.movers.rehearse(scan)
+            self.builder.movers.replay(scan)
             self._monitor.add(scan)
         self.odometry.set_correction(self.builder.path.correction)
 

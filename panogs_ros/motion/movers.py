@@ -55,7 +55,7 @@ class MoverTracker:
         due = sum(newest.seconds_after(sweep.stamp) >= delay for _, sweep in self._waiting)
         return self._release(max(due, len(self._waiting) - _MAX_SWEEPS))
 
-    def rehearse(self, scan: Scan) -> None:
+    def replay(self, scan: Scan) -> None:
         """Takes a scan that `start` already covers, so that its tracks go on. The scan is never returned."""
         self._replayed = scan.frame.stamp
         self.push(scan)
