@@ -14,7 +14,7 @@ from panogs_ros.core.camera import Camera
 from panogs_ros.core.view import View
 from panogs_ros.language.fusion import fuse
 from panogs_ros.mapping.segmented_map import SegmentedMap
-from panogs_ros.panoptic.boxes import fit_boxes
+from panogs_ros.panoptic.boxes import fit_boxes, is_noise
 from panogs_ros.panoptic.occlusion import overshadowed
 from panogs_ros.panoptic.perception import lift, perceive
 from panogs_ros.panoptic.segmentation import segment
@@ -56,8 +56,8 @@ class Room:
         fused, count = fuse(views, len(grid), 8), len(grid)
         found = segment(grid.anchors.points, grid.surface(), fused, views, VOXEL, PanopticSettings())
         ids, departed, centres = found.objects + 1, np.zeros(count, bool), np.zeros((2, 8), np.float32)
-        self.objects = found.objects
-        self.boxes = SegmentedMap(grid.anchors, fused, found, ids, departed, centres, VOXEL).objects().boxes
+        self.objects, noise = found.objects, is_noise(grid.anchors.hits, grid.surface().neighbours)
+        self.boxes = SegmentedMap(grid.anchors, fused, found, ids, departed, noise, centres, VOXEL).objects().boxes
 
     def object_of(self, surface):
         counts = np.bincount(self.objects[self.truth == surface])
@@ -105,6 +105,13 @@ def test_a_table_s_box_reaches_the_floor_and_a_picture_s_does_not():
 def test_a_pillow_s_box_ends_at_the_bed_that_carries_it():
     room = Room([FLOOR, block((1, -1, 0), (1.6, 2, 0.4)), block((1.2, 0, 0.4), (0.5, 0.8, 0.2))])
     assert room.box_of(2)[5] == pytest.approx(0.2, abs=VOXEL)
+
+
+def test_the_tail_of_a_depth_camera_s_noise_does_not_thicken_a_box():
+    screen = np.tile(face((2.01, 0, 1), (0, 0.6, 0), (0, 0, 0.4)), (50, 1))
+    screen[:, 0] += np.random.default_rng(0).normal(0, 0.02, len(screen))
+    assert np.ptp(screen[:, 0]) > 0.15
+    assert Room([FLOOR, screen]).box_of(1)[4] < 0.1
 
 
 @pytest.mark.parametrize("count", [60, 3000])

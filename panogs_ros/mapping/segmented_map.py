@@ -12,7 +12,7 @@ from panogs_ros.language.fusion import Fused, fuse
 from panogs_ros.map.submap import Clusters, Submap
 from panogs_ros.mapping.active import ActiveMap
 from panogs_ros.panoptic.association import InstanceIds
-from panogs_ros.panoptic.boxes import extend_to_ground, fit_boxes
+from panogs_ros.panoptic.boxes import extend_to_ground, fit_boxes, is_noise
 from panogs_ros.panoptic.regions import scene_centres
 from panogs_ros.panoptic.segmentation import Segmentation, segment
 from panogs_ros.splatting.gaussians import Gaussians
@@ -20,6 +20,7 @@ from panogs_ros.voxels.anchors import Anchors
 
 # An object has left once this share of its anchors was seen empty. The rest lie too near the ground or a neighbour.
 _GONE = 0.4
+_FAINT = 0.7  # of a cluster's anchors; if more seem to be noise, it is a dark or thin thing, and all are in its box
 _OVERHANG = 1.25  # times the radius; an object that reaches farther is cut at the radius, and not kept whole
 
 
@@ -32,6 +33,7 @@ class SegmentedMap:
     found: Segmentation
     ids: np.ndarray  # [N] of each anchor's object
     departed: np.ndarray  # [N] bool: its place has since been seen empty
+    noise: np.ndarray  # [N] bool: it lies just off a surface, so boxes leave it out
     centres: np.ndarray  # [2, C] the scene's mean codes, for what stands and for the ground
     voxel: float
 
@@ -45,7 +47,7 @@ class SegmentedMap:
     def take(self, which: np.ndarray) -> "SegmentedMap":
         """Keeps some anchors."""
         parts = {name: getattr(self, name).take(which) for name in ("anchors", "fused", "found")}
-        return replace(self, ids=self.ids[which], departed=self.departed[which], **parts)
+        return replace(self, ids=self.ids[which], departed=self.departed[which], noise=self.noise[which], **parts)
 
     def submap(self, gaussians: Gaussians, settings: LanguageSettings) -> Submap:
         """Makes a submap of all its anchors, which these Gaussians belong to. It fits the language field."""
@@ -75,6 +77,8 @@ class SegmentedMap:
         """Sums up the objects or the parts, which `clusters` gives for each anchor."""
         counts = np.bincount(clusters, ~self.departed).astype(np.int32)
         boxed = ~self.departed | (counts == 0)[clusters]
+        faint = np.bincount(clusters, boxed & self.noise) > _FAINT * np.bincount(clusters, boxed)
+        boxed &= ~self.noise | faint[clusters]
         boxes = fit_boxes(self.anchors.points.compress(boxed, 0), clusters[boxed], self.voxel)
         tops = greatest(clusters, np.where(self.found.ground, 0, self.found.heights)).astype(np.float32)
         ids, stamps = greatest(clusters, self.ids), greatest(clusters, self.anchors.stamps)
@@ -104,4 +108,5 @@ def segment_map(
     gone = np.bincount(found.objects, departed) > _GONE * np.bincount(found.objects)
     codes = unit(grouping(found.segments, fused.weights) @ fused.codes)
     centres = scene_centres(codes, greatest(found.segments, found.ground))
-    return SegmentedMap(anchors, fused, found, ids, departed | gone[found.objects], centres, voxel)
+    noise = is_noise(anchors.hits, surface.neighbours)
+    return SegmentedMap(anchors, fused, found, ids, departed | gone[found.objects], noise, centres, voxel)

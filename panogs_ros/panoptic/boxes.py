@@ -9,6 +9,7 @@ _SAMPLE = 400  # points of a group that are looked at; more hardly move a box
 _TRIMMED = 0.01  # the share of a group's points that may lie outside each face of its box
 _STRAYS = 0.05  # the share that may lie outside a face if a gap parts them from the rest
 _GAP = 2  # voxels of empty space that make such a gap
+_RARELY_HIT = 0.15  # of a neighbour's hits; the tail of a sensor's noise, and pixels that fly off an edge, get fewer
 _GROUND_BAND = 3  # voxels; the ground takes the anchors up to about this height from whatever stands on it
 _LEGS = 0.9  # metres; the highest that a table or a counter stands on legs that were not seen
 
@@ -25,6 +26,11 @@ def fit_boxes(points: np.ndarray, groups: np.ndarray, voxel: float) -> np.ndarra
     """
     ends = np.bincount(groups).cumsum()
     return _as_boxes(*_fit(points, np.argsort(groups, kind="stable"), ends, _AXES, voxel))
+
+
+def is_noise(hits: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Says which of [N] anchors the sensor hit far less often than one of their [N, K] neighbours (-1 for none)."""
+    return hits < _RARELY_HIT * np.r_[hits, 0][neighbours].max(1)
 
 
 def extend_to_ground(boxes: np.ndarray, floors: np.ndarray, contacts: np.ndarray, voxel: float) -> np.ndarray:
