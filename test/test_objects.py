@@ -57,6 +57,7 @@ class Room:
         found = segment(grid.anchors.points, grid.surface(), fused, views, VOXEL, PanopticSettings())
         ids, departed, centres = found.objects + 1, np.zeros(count, bool), np.zeros((2, 8), np.float32)
         self.objects, noise = found.objects, is_noise(grid.anchors.hits, grid.surface().neighbours)
+        self.contacts = found.contacts.tolist()
         self.boxes = SegmentedMap(grid.anchors, fused, found, ids, departed, noise, centres, VOXEL).objects().boxes
 
     def object_of(self, surface):
@@ -94,6 +95,13 @@ def test_a_wardrobe_is_not_taken_for_a_wall():
     front, side = face((2.3, 0.5, 0), (0, 1.2, 0), (0, 0, 2)), face((2.3, 0.5, 0), (0.7, 0, 0), (0, 0, 2))
     room = Room([FLOOR, WALL, front, side], [0, 1, 2, 2])
     assert room.object_of(2) == room.object_of(3) != room.object_of(1)
+
+
+def test_objects_with_a_stray_point_between_them_do_not_touch():
+    near, stray = block((2.2, 1, 0), (0.5, 0.4, 0.5)), np.array([[2.45, 0.91, 0.3]])
+    room = Room([FLOOR, block((2.2, 0.42, 0), (0.5, 0.4, 0.5)), near, block((2.3, 1.1, 0.5), (0.2, 0.2, 0.2)), stray])
+    assert [room.object_of(2), room.object_of(3)] in room.contacts
+    assert [room.object_of(1), room.object_of(2)] not in room.contacts
 
 
 def test_a_table_s_box_reaches_the_floor_and_a_picture_s_does_not():

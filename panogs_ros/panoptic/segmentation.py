@@ -18,6 +18,8 @@ from panogs_ros.panoptic.walls import find_stuck_walls, find_tall_planes
 from panogs_ros.voxels.ground import find_ground
 from panogs_ros.voxels.neighbours import Surface
 
+_TOUCH = 1.0  # the least sum of bonds between objects that touch: one smooth edge, or a few across a crease
+
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
@@ -63,21 +65,26 @@ def segment(
     sizes, codes = np.bincount(segments).astype(np.float32), grouping(segments, fused.weights) @ fused.codes
     a, b = _edges_between(segments, surface.neighbours, ground)
     contacts = _both_ways(np.ones(len(a)), segments[a], segments[b], len(sizes))
+    bonds = _both_ways(bond_strengths(points, surface, a, b), segments[a], segments[b], len(sizes))
     masks = count_masks(segments, observations, "objects")
     objects = cluster(sizes, contacts, masks, unit(codes), settings)
     if settings.affinity != "none":
         walls = find_stuck_walls(points, surface.normals, planes, objects[segments], voxel)
         together = (objects[segments[a]] == objects[segments[b]]) & (walls[a] == walls[b])
         objects = components(segments[a[together]], segments[b[together]], len(sizes))
-        bonds = _both_ways(bond_strengths(points, surface, a, b), segments[a], segments[b], len(sizes))
         least = max(round(settings.min_area / voxel**2), 3 * settings.min_segment)
         objects = absorb_fragments(objects, sizes, greatest(segments, ground), codes, bonds, masks, least)
-    touches = (grouping(objects) @ contacts @ grouping(objects).T).tocoo()
-    pairs = np.column_stack([touches.row, touches.col])[np.argsort(touches.data, kind="stable")]
     contacts.data[np.repeat(objects, np.diff(contacts.indptr)) != objects[contacts.indices]] = 0
     contacts.eliminate_zeros()
     parts = cluster(sizes, contacts, count_masks(segments, observations, "parts"), unit(codes), settings)
-    return Segmentation(segments, objects[segments], parts[segments], heights, ground, pairs)
+    return Segmentation(segments, objects[segments], parts[segments], heights, ground, _touching(objects, bonds))
+
+
+def _touching(objects: np.ndarray, bonds: csr_array) -> np.ndarray:
+    """The [E, 2] objects that touch, those with the strongest bonds last. A few edges across a gap are no touch."""
+    sums = (grouping(objects) @ bonds @ grouping(objects).T).tocoo()
+    order = np.argsort(sums.data, kind="stable")
+    return np.column_stack([sums.row, sums.col])[order[sums.data[order] >= _TOUCH]]
 
 
 def _edges_between(segments: np.ndarray, neighbours: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
