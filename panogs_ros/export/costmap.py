@@ -10,7 +10,7 @@ from panogs_ros.language.vocabulary import Class, Vocabulary
 from panogs_ros.voxels.ground import STEEPEST, heights_above_ground
 
 UNKNOWN, LETHAL = -1, 100
-STEP = 0.2  # metres; what rises less above the floor is driven over
+STEP = 0.2  # metres; points this near to the floor give their class's cost, and higher ones are obstacles
 GROUND_CELL = 0.5  # metres. Smaller cells would follow the ground more closely, but more of them would be empty.
 GROUND_SPAN = 1.25  # metres: to the middle of a car. A longer one would block more of a road along a bank.
 GAP = 0.4  # metres; unknown cells this near to a known one lie between the beams, and take its cost
@@ -64,6 +64,7 @@ def rasterise(
     columns, rows = ((np.array([x.max(), y.max()]) + spread) // TILE + 1) * TILE - corner
     cells = (y - corner[1]) * columns + x - corner[0]
 
+    # The low points of a cell share their costs, so that one wrong label on the floor blocks nothing.
     counts = np.bincount(cells[low], minlength=rows * columns)
     sums = np.bincount(cells[low], lying[labels[low]], rows * columns)
     costs = np.where(counts > 0, np.rint(sums / np.maximum(counts, 1)), UNKNOWN).astype(np.int8)
