@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(panogs_ros)
 
-set(interface_dependencies builtin_interfaces diagnostic_msgs geometry_msgs std_msgs)
+set(interface_dependencies builtin_interfaces diagnostic_msgs geometry_msgs sensor_msgs std_msgs)
 foreach(package ament_cmake ament_cmake_python rosidl_default_generators ${interface_dependencies})
   find_package(${package} REQUIRED)
 endforeach()

@@ -36,7 +36,7 @@ test-ros: ros install
 	$(ROS) python -m pytest -m ros test/ros
 
 ros: .venv-ros/installed
-	$(ROS) colcon build $(WORKSPACE) --paths . test/ros_env/tf2_msgs
+	$(ROS) colcon build $(WORKSPACE) --paths . test/ros_env/*_msgs
 
 tools:
 	@[ -z "$(MISSING)" ] || [ "$$(id -u)" = 0 ] || echo "Some tests need: sudo apt-get install $(MISSING)"

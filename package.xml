@@ -15,6 +15,7 @@
   <depend>builtin_interfaces</depend>
   <depend>diagnostic_msgs</depend>
   <depend>geometry_msgs</depend>
+  <depend>sensor_msgs</depend>
   <depend>std_msgs</depend>
 
   <!-- The Python libraries are not listed: rosdep has no key for some (kiss-icp, velodyne-decoder), and Ubuntu's
@@ -30,7 +31,6 @@
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
-  <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
@@ -38,6 +38,7 @@
   <test_depend>python3-pytest</test_depend>
   <test_depend>sensor_msgs_py</test_depend>
   <test_depend>tf2_ros_py</test_depend>
+  <test_depend>vision_msgs</test_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
 

@@ -5,7 +5,6 @@ ros2 run panogs_ros go_to.py "go to the bench"
 """
 
 import argparse
-import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -51,14 +50,14 @@ def go_to(node: Node, text: str, radius: float) -> None:
     robot = (grid_from_map @ matrix_of(latest["path"].poses[-1].pose))[:2, 3]
 
     for found in answer.instances:
-        size = np.array([found.size.x, found.size.y])
+        size = np.array([found.size.x, found.size.y]) * bool(found.id)  # A room has the id 0: go to its middle.
         if (goal := goal_beside(costmap, grid_from_map @ matrix_of(found.pose), size, robot, radius)) is not None:
             print(f"Going to {found.label} {found.id}: x {goal[0, 3]:.2f}, y {goal[1, 3]:.2f} in {frame_of(grid)}")
             wait(node, goals.get_subscription_count, "Nothing listens on goal_pose. Is Nav2 running?")
             goals.publish(PoseStamped(header=to_ros.header(frame_of(grid), 0), pose=to_ros.pose(goal)))
             goals.wait_for_all_acked(rclpy.duration.Duration(seconds=PATIENCE))
             return
-    raise InputError(f"The map has no '{text}' that the robot can reach.")
+    raise InputError(f"The map has nothing for '{answer.understood}' that the robot can reach.")
 
 
 def look_up(node: Node, target: str, source: str) -> np.ndarray:
@@ -90,4 +89,4 @@ if __name__ == "__main__":
     parser.add_argument("--radius", type=float, default=0.4, help="of the robot, in metres")
     arguments = parser.parse_args(remove_ros_args()[1:])
     with ros_process():
-        go_to(Node("go_to"), re.sub(r"(?i)^\s*go to\s+((the|an?)\s+)?", "", arguments.command), arguments.radius)
+        go_to(Node("go_to"), arguments.command, arguments.radius)

@@ -1,9 +1,9 @@
 # One object of the map, in the frame of the header that comes with it.
 
-uint32 id                           # stays the same as the map grows; never 0
+uint32 id                           # stays the same as the map grows; 0 only for a room or an area that a query gives
 uint16 class_id                     # see /panogs/classes
 string label                        # the class's name
-float32 score                       # confidence in the class or, from a query, how well it fits the text
+float32 score                       # the chance that it is what its label says, or what the query asks for
 geometry_msgs/Pose pose             # the centre and heading of its box
 geometry_msgs/Vector3 size          # the box's sides along the pose's axes, in metres
 geometry_msgs/Vector3 velocity      # metres a second; zero for an object at rest

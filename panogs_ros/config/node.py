@@ -18,9 +18,16 @@ class NodeSettings(Section):
     """The least seconds between updates of the published map. They come less often when they take long."""
     max_points: int = Field(500_000, ge=100, le=20_000_000)
     """The most points in panoptic_cloud. A larger map is thinned for publishing, and saved whole."""
+    min_score: float = Field(-1.0, ge=-1, le=1)
+    """The least score of published instances and of answers. 0 gives all, and a negative value gives what is likely."""
     costmap_resolution: float = Field(0.2, ge=0.02, le=2)
     """The side of a costmap cell, in metres. The costmap reaches 400 cells from the robot."""
     robot_height: float = Field(1.8, ge=0.3, le=10)
     """In metres. What hangs higher above the ground is no obstacle."""
     gpu_memory: float = Field(5.0, ge=1, le=1000)
     """The most GiB that PyTorch may take on the GPU. The default leaves room for the rest of an 8 GB board."""
+
+    @property
+    def least_score(self) -> float | None:
+        """`min_score` as a map takes it: None stands for what is likely. A ROS parameter cannot hold None."""
+        return None if self.min_score < 0 else self.min_score

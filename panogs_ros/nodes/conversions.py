@@ -44,10 +44,15 @@ def vector(values: np.ndarray) -> Vector3:
     return Vector3(**_axes(values))
 
 
+def point(values: np.ndarray) -> Point:
+    """The Point of three numbers."""
+    return Point(**_axes(values))
+
+
 def pose(matrix: np.ndarray) -> Pose:
     """The Pose of a [4, 4] transform."""
     turn = Rotation.from_matrix(matrix[:3, :3]).as_quat()
-    return Pose(position=Point(**_axes(matrix[:3, 3])), orientation=Quaternion(**_axes(turn)))
+    return Pose(position=point(matrix[:3, 3]), orientation=Quaternion(**_axes(turn)))
 
 
 def transform(parent: str, child: str, parent_from_child: np.ndarray, stamp: int) -> TransformStamped:

@@ -11,7 +11,6 @@ from panogs_ros.config.node import NodeSettings
 from panogs_ros.core.geometry import invert, transform
 from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.export.costmap import Costmap, rasterise
-from panogs_ros.map.results import Instance
 from panogs_ros.nodes.frames import LEAF, RobotFrames
 from panogs_ros.panoptic_map import PanopticMap
 
@@ -37,7 +36,7 @@ class LocalCostmap:
         if pose is not None:
             self._poses.append((stamp, pose))
 
-    def make(self, known: PanopticMap, instances: list[Instance], frame: str) -> Costmap | None:
+    def make(self, known: PanopticMap, frame: str) -> Costmap | None:
         """The costmap around the robot. `frame` is the one in which the map is published.
 
         Returns None if the map is empty here, or cannot be placed in Nav2's frame.
@@ -45,7 +44,8 @@ class LocalCostmap:
         nav2_from_world = self._nav2_from_world(known.trajectory) if frame == LEAF else np.eye(4)
         if nav2_from_world is None:
             return None
-        settings, moving = self._settings, [one.id for one in instances if np.linalg.norm(one.velocity) > MOVING]
+        settings = self._settings
+        moving = [one.id for one in known.instances(min_score=0) if np.linalg.norm(one.velocity) > MOVING]
         cloud = known.cloud(near=(known.trajectory.poses[-1][:3, 3], REACH * settings.costmap_resolution))
         if not (still := ~np.isin(cloud.instances, moving)).any():
             return None

@@ -17,6 +17,7 @@ from panogs_ros.nodes import conversions as to_ros
 from panogs_ros.nodes.map_manager import MapManager
 from panogs_ros.nodes.parameters import Parameters
 from panogs_ros.nodes.publishers import Publishers
+from panogs_ros.nodes.queries import answer_query
 from panogs_ros.nodes.running import INTERRUPTED, TERMINATED, reword, ros_process
 from panogs_ros.nodes.services import NotConfiguredError, serve
 from panogs_ros.nodes.session import NoMapError
@@ -119,6 +120,8 @@ class MappingNode(LifecycleNode):
         manager, subscribers = self._running
         if self._active:
             subscribers.poll()
+            if self._map_topics.scene_graph_is_awaited():
+                manager.session.show()
         manager.session.tick()
         return self._reporter.report(describe(manager.session, manager.verdict, subscribers, self._active))
 
@@ -132,7 +135,9 @@ class MappingNode(LifecycleNode):
         if (known := self._manager.session.map) is None:
             raise NoMapError
         response.header = self._map_topics.header(known)
-        response.instances = [to_ros.instance(one) for one in known.query(request.text)[: request.max_results or None]]
+        answer = answer_query(known, request, self._map_topics.settings.least_score, self._map_topics.robot_pose)
+        response.instances = [to_ros.instance(one) for one in answer[: request.max_results or None]]
+        response.understood = answer.understood
         self._map_topics.highlight(response.instances)
 
     def _save(self, request: SaveMap.Request, response: SaveMap.Response) -> None:

@@ -1,6 +1,7 @@
 """Publishes the map, the costmap, the labelled scans and the robot's pose."""
 
 from collections import deque
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,10 @@ from panogs_ros.msg import Instance, InstanceArray, SemanticClassArray
 from panogs_ros.nodes import conversions as to_ros
 from panogs_ros.nodes.costmap import LocalCostmap
 from panogs_ros.nodes.frames import MapFrame, RobotFrames
-from panogs_ros.nodes.markers import instance_markers
+from panogs_ros.nodes.markers import instance_markers, scene_graph_markers
 from panogs_ros.nodes.running import LATCHED
 from panogs_ros.panoptic_map import PanopticMap
+from panogs_ros.scene_graph.graph import SceneGraph, build_scene_graph
 
 PATH_POSES = 500  # a longer path is thinned to this, since each pose costs time to convert
 HIGHLIGHT = to_ros.color((255, 255, 0), 0.7)
@@ -36,6 +38,7 @@ TOPICS = {
     "labeled_scan": (PointCloud2, 20),
     "instance_markers": (MarkerArray, LATCHED),
     "query_markers": (MarkerArray, LATCHED),
+    "scene_graph_markers": (MarkerArray, LATCHED),
     "instances": (InstanceArray, LATCHED),
     "classes": (SemanticClassArray, LATCHED),
     "odometry": (Odometry, 10),
@@ -43,6 +46,10 @@ TOPICS = {
     "render": (Image, 1),
     "costmap": (OccupancyGrid, LATCHED),
 }
+if find_spec("vision_msgs"):
+    from panogs_ros.nodes import detections
+
+    TOPICS["detections"] = detections.Detection3DArray, LATCHED
 
 
 class Publishers:
@@ -59,9 +66,11 @@ class Publishers:
 
     def begin(self, settings: NodeSettings) -> None:
         """Starts on a new map. The latched messages of the last one are replaced with empty ones."""
-        self._settings, self.frame = settings, MapFrame(settings.map_frame)
+        self.settings, self.frame = settings, MapFrame(settings.map_frame)
         self._costmap = LocalCostmap(settings)
         self._last_pose: tuple[int, np.ndarray] | None = None
+        self.robot_pose: np.ndarray | None = None  # [4, 4] world_from_base at the latest scan
+        self._graph_skipped = False
         if self._shown:
             header, nothing = to_ros.header(self.frame.name, 0), np.zeros((0, 3))
             self._publish("panoptic_cloud", to_ros.labelled_cloud(nothing, _unlabelled(nothing), header))
@@ -69,6 +78,7 @@ class Publishers:
             blank = Costmap(np.full((1, 1), UNKNOWN, np.int8), np.zeros(3), settings.costmap_resolution)
             self._publish("costmap", to_ros.occupancy_grid(blank, header))
             self._show_instances([], {}, header)
+            self._publish("scene_graph_markers", scene_graph_markers(SceneGraph(), header.frame_id))
             self.highlight([])
 
     def is_own_broadcast(self, message: TFMessage) -> bool:
@@ -91,6 +101,7 @@ class Publishers:
         """Publishes the sensor's pose and velocity, and the transforms that the robot's TF lacks."""
         stamp, sensor_from_frame = scan.frame.stamp, invert(robot.frame_from_sensor)
         self._costmap.follow(stamp, robot)
+        self.robot_pose = scan.world_from_sensor @ invert(robot.base_from_sensor)
         if links := self.frame.links(scan, robot):
             message = TFMessage(transforms=[to_ros.transform(**vars(link)) for link in links])
             self._broadcasts.append(_fingerprint(message))
@@ -111,18 +122,28 @@ class Publishers:
         """Publishes a snapshot of the map on all its topics. The render is from the camera of the `latest` scan."""
         self._shown, header = True, self.header(known)
         self.show_classes(known.vocabulary)
-        cloud = known.cloud(self._settings.max_points)
+        cloud = known.cloud(self.settings.max_points)
         self._publish("panoptic_cloud", to_ros.labelled_cloud(cloud.points, cloud, header))
-        found = known.instances()
+        found = known.instances(self.settings.least_score)
         colors = {entry.id: to_ros.color(entry.color, 0.3) for entry in known.vocabulary.classes}
         self._show_instances([to_ros.instance(one) for one in found], colors, header)
         self._show_path(known, header)
-        if costmap := self._costmap.make(known, found, header.frame_id):
-            in_nav2 = Header(frame_id=self._settings.map_frame, stamp=header.stamp)
+        if costmap := self._costmap.make(known, header.frame_id):
+            in_nav2 = Header(frame_id=self.settings.map_frame, stamp=header.stamp)
             self._publish("costmap", to_ros.occupancy_grid(costmap, in_nav2))
+        self._graph_skipped = not self._topics["scene_graph_markers"].get_subscription_count()
+        if not self._graph_skipped:
+            graph = build_scene_graph(known, known.rooms, found)
+            self._publish("scene_graph_markers", scene_graph_markers(graph, header.frame_id))
         if latest and latest.frame.images and self._topics["render"].get_subscription_count():
             pixels = known.render(latest.frame.images[0].camera, latest.world_from_cameras[0])
             self._publish("render", to_ros.image(pixels, header))
+
+    def scene_graph_is_awaited(self) -> bool:
+        """The scene graph is worked out only while it has a subscriber. This says, once, that one has come since."""
+        if awaited := self._graph_skipped and self._topics["scene_graph_markers"].get_subscription_count() > 0:
+            self._graph_skipped = False
+        return awaited
 
     def show_classes(self, vocabulary: Vocabulary) -> None:
         """Publishes the vocabulary."""
@@ -133,7 +154,9 @@ class Publishers:
         self._publish("query_markers", instance_markers(instances, self.frame.name, lambda _: HIGHLIGHT))
 
     def _show_instances(self, instances: list[Instance], colors: dict[int, Any], header: Header) -> None:
-        self._publish("instances", InstanceArray(header=header, instances=instances))
+        self._publish("instances", found := InstanceArray(header=header, instances=instances))
+        if "detections" in TOPICS:
+            self._publish("detections", detections.detections(found))
         self._publish(
             "instance_markers", instance_markers(instances, header.frame_id, lambda one: colors[one.class_id])
         )

@@ -1,12 +1,16 @@
 """One running node, and a robot that sends what real ones do. The node is reset between tests."""
 
+import json
 from array import array
+from collections import Counter
 from copy import deepcopy
 
+import cv2
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from geometry_msgs.msg import PoseStamped
+from fakes import COLOURS
+from geometry_msgs.msg import Pose, PoseStamped, Quaternion
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from panogs_ros.msg import InstanceArray, Result, SemanticClassArray, Status
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -273,6 +277,67 @@ def test_each_service_answers_while_mapping_runs(robot, messages, clean, drive, 
     assert {1, 2} <= set(read_cloud(robot.latest("/panogs/panoptic_cloud", PointCloud2))["label"]) <= {0, 1, 2}
     assert len(maps.trajectory(robot.save(tmp_path / "map"))) == len(drive)
     robot.call("set_classes", classes="outdoor")
+
+
+def test_the_query_service_takes_sentences_and_the_command_lines_options(robot, messages, drive, tmp_path):
+    robot.play(messages)
+    robot.save(tmp_path / "map")
+
+    def ask(**fields):
+        return {one.id: matrix_of(one.pose)[:3, 3] for one in robot.call("query", **fields).instances}
+
+    trees, pose = ask(text="trees"), matrix_of(robot.latest("/panogs/path", Path).poses[-1].pose)
+    assert len(trees) > 1
+    assert trees.keys() == ask(text="tree").keys() <= ask(text="tree", min_score=0.0).keys()
+    assert not ask(text="tree", min_score=1.0)
+    assert "nearest" in robot.call("query", text="go to the nearest tree").understood
+    first = next(iter(ask(text="the nearest tree")))
+    distances = {number: np.linalg.norm((centre - pose[:3, 3])[:2]) for number, centre in trees.items()}
+    assert first == min(distances, key=distances.get)
+    far = max(distances, key=distances.get)
+    there = to_ros.pose(rigid(translation=trees[far]))
+    assert next(iter(ask(text="the nearest tree", pose=[there]))) == far
+    assert list(ask(text="tree", near=there.position, radius=0.5)) == [far]
+    wholes, parts = (robot.call("query", text="tree", parts=flag, min_score=0.0).instances for flag in (False, True))
+    assert parts != wholes
+    assert {one.id for one in parts} & trees.keys()
+
+    green = np.full((32, 32, 3), COLOURS["green"], np.uint8)
+    cv2.imwrite(str(file := tmp_path / "green.png"), green[..., ::-1])
+    picture = to_ros.image(green, to_ros.header("", 0))
+    assert ask(image=picture).keys() == ask(image_file=str(file)).keys() != set()
+    for request, cause in [
+        ({"text": "tree", "image": picture}, "one of"),
+        ({"image": Image(width=4, height=4, encoding="rgb8", step=12)}, "cannot be read"),
+        ({"image_file": str(tmp_path / "missing.png")}, "missing.png"),
+        ({"text": "tree", "near": there.position}, "radius"),
+        ({"text": "tree", "radius": -1.0}, "radius"),
+        ({"text": "tree", "min_score": 50.0}, "0 to 1"),
+        ({"text": "tree", "pose": [Pose(orientation=Quaternion(w=0.0))]}, "quaternion"),
+    ]:
+        assert cause in robot.call("query", Result.BAD_REQUEST, **request).result.message
+
+
+def test_a_late_subscriber_gets_the_detections_and_the_scene_graph(robot, messages, tmp_path):
+    robot.play(first_scans(messages, 12))
+    saved = json.loads((robot.save(tmp_path) / "scene_graph.json").read_text())
+    found = robot.latest("/panogs/instances", InstanceArray)
+    kind = pytest.importorskip("vision_msgs.msg").Detection3DArray
+    detections = robot.latest("/panogs/detections", kind)
+    assert detections.header == found.header
+    assert found.instances
+    for detection, one in zip(detections.detections, found.instances, strict=True):
+        guess = detection.results[0].hypothesis
+        assert (detection.id, guess.class_id, guess.score) == (str(one.id), one.label, one.score)
+        assert (detection.bbox.center, detection.bbox.size) == (one.pose, one.size)
+
+    drawn = robot.listen("/panogs/scene_graph_markers", MarkerArray)
+    _, *markers = robot.until(lambda: drawn and drawn[-1].markers[1:] and drawn[-1].markers)
+    assert "road" in [marker.text for marker in markers]
+    lines = {marker.ns: len(marker.points) // 2 for marker in markers if marker.ns not in ("names", "outline")}
+    assert lines == Counter(edge["relation"] for edge in saved["edges"])
+    robot.call("reset")
+    robot.until(lambda: len(drawn[-1].markers) == 1)
 
 
 def test_a_depth_camera_is_mapped_upright_and_labelled_in_its_optical_frame(robot, messages, drive, tmp_path):

@@ -24,3 +24,12 @@ def test_a_space_is_as_wide_as_suits_the_letters(side, letters):
 @pytest.mark.parametrize(("label", "text"), [("Straße", "Strasse 7"), ("vélo", "velo 7"), ("汽车", "class 3: 7")])
 def test_a_name_has_only_letters_that_rviz_draws(label, text):
     assert name_marker(label).text == text
+
+
+def test_rooms_and_the_parts_of_one_object_get_markers_of_their_own():
+    answer = [
+        Instance(id=number, label=label) for number, label in ((7, "wheel"), (7, "wheel"), (0, "office"), (0, "office"))
+    ]
+    _, *markers = instance_markers(answer, "map", lambda _: WHITE).markers
+    assert len({(marker.ns, marker.id) for marker in markers}) == 8
+    assert [marker.text for marker in markers[1::2]] == ["wheel 7", "wheel 7", "office", "office"]
