@@ -82,7 +82,7 @@ with sync_playwright() as playwright:
     png = {"name": "red.png", "mimeType": "image/png", "buffer": cv2.imencode(".png", example[..., ::-1])[1].tobytes()}
     page.locator("input[type=file]").set_input_files(png)
     expect(page.get_by_text(f"Matches of “red.png”: {len(known.query_image(example))}.")).to_be_visible()
-    page.get_by_label("Within (m)").fill("0.001")
+    page.get_by_label("Within (m)").fill("0.1")
     expect(page.get_by_text("Matches of “red.png”: none.")).to_be_visible()
     browser.close()
 
