@@ -89,12 +89,12 @@ def test_a_description_gets_a_marked_guess_where_a_name_gets_nothing(flat, monke
     class Doubtful(answering.TextSearch):
         def find(self, nouns, parts=False):
             found = zip(nouns, super().find(nouns, parts), strict=True)
-            return [[replace(one, score=0.2) if noun == "trash can" else one for one in some] for noun, some in found]
+            return [[replace(one, score=0.3) if noun == "trash can" else one for one in some] for noun, some in found]
 
     monkeypatch.setattr(answering, "TextSearch", Doubtful)
     doubtful, text = PanopticMap(flat.contents, flat.encoder, flat.labelling), "the trash can next to the toilet"
     [guess] = answer = doubtful.query(text)
-    assert is_at(guess, 2, 7) and guess.score <= 0.2 and answer.is_guess and "best guess" in answer.understood
+    assert is_at(guess, 2, 7) and guess.score <= 0.3 and answer.is_guess and "best guess" in answer.understood
     assert doubtful.query("the trash can") == doubtful.query(text, min_score=0.5) == []
     assert len(doubtful.query("trash can", min_score=0.1)) == 2
 

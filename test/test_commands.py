@@ -11,7 +11,11 @@ def test_query_prints_instances_in_the_form_of_the_file(panogs, street_output):
     assert json.loads(panogs("query", street_output, "car", "--json")[1]) == cars != []
     assert len(panogs("query", street_output, "car")[1].splitlines()) == len(cars) + 1
     assert json.loads(panogs("query", street_output, "car", "--parts", "--json")[1])
-    assert panogs("query", street_output, "an", "elephant") == (0, "", "Nothing in the map matches.\n")
+    assert panogs("query", street_output, "an", "elephant") == (
+        0,
+        "",
+        "Understood: elephant\nNothing in the map matches.\n",
+    )
 
 
 def test_the_demo_replaces_only_an_earlier_demo(panogs, monkeypatch, tmp_path):

@@ -62,7 +62,7 @@ def test_a_query_finds_what_is_there_and_nothing_else(street_output):
     known = load(street_output)
     assert known.query("Tree") == [found for found in known.instances() if found.label == "tree"] != []
     assert known.query("elephant") == []
-    with pytest.raises(InputError, match="1 to 200 characters"):
+    with pytest.raises(InputError, match="question is empty"):
         known.query(" ")
 
 

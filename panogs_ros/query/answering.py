@@ -19,8 +19,10 @@ from panogs_ros.query.places import STOREY
 from panogs_ros.query.question import Attribute, Phrase, Question, Relation
 from panogs_ros.query.scene import Candidate, Room, Scene
 
-LIKELY = 0.5
-_LEAST_GUESS = 0.1
+_FITTING = 0.5  # the share of its noun's score that a match must keep under the rest of the question
+# The least scores of a guess: as its noun, which few things that are absent reach, and as the whole description.
+_GUESS_NOUN, _GUESS = 0.2, 0.1
+_CONTRADICTED = 0.1  # a chance below which an object plainly lacks an attribute, as a white car is not red
 _WALKING = 0.3  # metres a second, a slow walk; what is slower stands
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
 
@@ -44,14 +46,12 @@ class Answerer:
         question = self.parse(text)
         rooms = () if question.is_name else self._rooms()
         question = _outdoors(question) if question.room and not rooms else question
-        self._search.find(question.nouns())  # The text model takes them all in one batch.
         find = partial(self._candidates, options=Options())
         scene = Scene(find, pose, self._known.trajectory.poses[:, :3, 3], rooms, partial(find, options=options))
         grounding = ground(question, scene)
         if question.target is None:
-            return Answer(
-                sorted(options.kept(map(_as_instance, grounding.rooms)), key=lambda one: -one.score), question
-            )
+            found = options.kept(map(_as_instance, grounding.rooms))
+            return Answer(sorted(found, key=lambda one: -one.score), question)
         chosen, is_guess = self._choose(grounding.matches, question, options)
         instances = (replace(one.instance, score=one.probability) for one in chosen if one.instance)
         return Answer(instances, question, grounding.unchecked, is_guess)
@@ -63,12 +63,12 @@ class Answerer:
         """
         if options.min_score is not None:
             return [one for one in matches if one.probability >= options.min_score], False
-        # Where a noun's scores are no chances, only the rest of the question can make a candidate unlikely.
+        # The scores of parts, and those in maps of formats 1 and 2, are not chances. There `least` is 0.
         least = 0 if options.parts else self._known.labelling.least_score(self._known.contents)
-        likely = [one for one in matches if one.instance and one.probability >= max(LIKELY * one.instance.score, least)]
-        if likely or question.is_name:
+        likely = [one for one in matches if one.probability >= max(_FITTING * _noun_score(one), least)]
+        if likely or question.is_name or not question.target:
             return likely, False
-        guess = [one for one in matches[:1] if one.probability >= _LEAST_GUESS]
+        guess = [one for one in matches[:1] if _may_be_meant(one, question.target)]
         return guess, bool(guess)
 
     def _candidates(self, noun: str, options: Options) -> list[Candidate]:
@@ -92,10 +92,13 @@ class Answerer:
         if kind == "motion":
             moving = np.linalg.norm([one.velocity for one in instances], axis=1) > _WALKING
             return (moving == (value == "moving")).astype(float)
+        looks = self._search.chances(instances, kind, value)
         if kind != "colour":
-            return np.full(len(instances), np.nan)
+            return looks
+        # The Gaussians and the second look err in different ways. Where only one of them can tell, it decides.
         colours = map(self._known.instance_points.colours, instances)
-        return np.array([colour_score(value, rgba[rgba[:, 3] > 0, :3], self._white_point) for rgba in colours], float)
+        points = np.array([colour_score(value, rgba[rgba[:, 3] > 0, :3], self._white_point) for rgba in colours], float)
+        return (np.fmin(looks, points) + np.fmax(looks, points)) / 2
 
     @cached_property
     def _white_point(self) -> np.ndarray:
@@ -103,6 +106,17 @@ class Answerer:
         some = submaps[:: len(submaps) // _SAMPLED_SUBMAPS + 1]
         colours = np.concatenate([anchor_colours(submap)[submap.sample] for submap in some])
         return white_point(colours[colours[:, 3] > 0, :3])
+
+
+def _noun_score(match: Candidate) -> float:
+    return match.instance.score if match.instance else 0.0
+
+
+def _may_be_meant(match: Candidate, target: Phrase) -> bool:
+    """Whether an unlikely match will do as a guess: its kind is plausible, and nothing that was said rules it out."""
+    chances = ((match.has(one), one.negated) for one in target.attributes if match.has and one.kind != "size")
+    contradicted = any(abs(negated - chance) < _CONTRADICTED for chance, negated in chances if chance is not None)
+    return _noun_score(match) >= _GUESS_NOUN and match.probability >= _GUESS and not contradicted
 
 
 def _as_instance(room: Room) -> Instance:

@@ -64,13 +64,6 @@ class Question:
         """Whether it only names a kind of thing, as "go to the chairs" does."""
         return self.target is not None and self == Question(Phrase(self.target.nouns, purpose=self.target.purpose))
 
-    def nouns(self) -> list[str]:
-        """The nouns of the target, of its landmarks and of the viewpoint, each once."""
-        phrases = [one for one in (self.target, self.facing, self.standing_at) if one]
-        for phrase in phrases:  # The list grows as it is read.
-            phrases += [landmark for relation in phrase.relations for landmark in relation.landmarks]
-        return list(dict.fromkeys(noun for phrase in phrases for noun in phrase.nouns if noun != SPEAKER))
-
     def __str__(self) -> str:
         if self.target is None:
             return f"the room or area: {self.room}"
