@@ -47,6 +47,7 @@ def prepare(config: Config) -> None:
         pipeline.run(open_source(bag), output, config, scan_labels=True, models=models)
         map_ = PanopticMap.load(output, models.encoder)
         map_.query("wheel", parts=True)
+        map_.query("the red round wooden thing")  # Each kind of attribute has its own texts to encode.
         map_.label(map_.cloud().points)
         again = Mapper(config, models=models, start=map_)  # A stored submap's arrays are read-only.
         for frame in _street(2, posed=True):

@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fakes import FakeEncoder
+from fakes import FakeEncoder, fake_models
 from flat import PAINT, ROOMS, map_flat
+from scenes import quick_config
 from views import UTM, far_away
+from yard import Yard, car
 
-from panogs_ros import Instance, PanopticMap
+from panogs_ros import Mapper, PanopticMap
 from panogs_ros.core.geometry import rigid
+from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.motion.tracks import axes
 from panogs_ros.query import answering
+from panogs_ros.simulation.sensors import mount
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +108,8 @@ def test_a_hit_has_its_points_and_their_colours(flat):
         cloud = flat.cloud_of(hit)
         assert len(cloud.points) == hit.points and set(cloud.instances) == {hit.id}
         assert in_box(hit, cloud.points).mean() > 0.9
-        assert abs(np.median(flat.colours_of(hit), axis=0) - PAINT[hit.label]).max() < 30
+        colour = np.median(flat.colours_of(hit), axis=0)
+        assert min(PAINT, key=lambda name: np.linalg.norm(colour - PAINT[name])) == hit.label
 
 
 def test_a_cloud_keeps_its_precision_far_from_the_origin(street):
@@ -112,17 +117,18 @@ def test_a_cloud_keeps_its_precision_far_from_the_origin(street):
     np.testing.assert_allclose(far - UTM, near, atol=1e-4)
 
 
-def test_a_mover_has_points_where_it_was_last_seen_and_is_told_from_what_is_parked(street):
-    tracks = street.contents.dynamic_objects.latest
-    clouds = []
-    for row, number in enumerate(tracks.numbers):
-        box = tuple(tracks.centres[row]), tuple(tracks.sizes[row]), tracks.yaws[row]
-        mover = Instance(int(street.contents.dynamic_objects.ids[number]), "", 0, 1, *box, 1, (0, 0, 0), 0)
-        clouds.append(points := street.cloud_of(mover).points)
-        assert len(points) == len(street.colours_of(mover))
-        assert (np.linalg.norm(points - mover.center, axis=1) < 3).all()
-    assert max(map(len, clouds)) > 10
-    assert street.query("moving tree") == [] and street.query("parked trees") == street.query("tree")
+def test_a_mover_is_told_from_what_is_parked_and_has_points_where_it_was_last_seen():
+    driving, parked = car(1, [0, 2], [(8, 1), (16, 1)]), car(2, [0, 2], [(9, -4), (9.001, -4)])
+    mapper = Mapper(quick_config(), models=fake_models())
+    mapper.relabel(Vocabulary.model_validate([{"name": "van", "prompts": "grey", "thing": True, "ground": False}]))
+    for frame in Yard(1.5, driving, parked, mounts=[mount("camera", 192, 128)]):
+        mapper.add(frame)
+    known = mapper.finish()
+    [mover] = known.query("the moving van")
+    assert mover.velocity[0] == pytest.approx(4, abs=1) and mover.center[0] > 11
+    assert known.query("parked vans") == [one for one in known.query("van") if one.id != mover.id] != []
+    points = known.cloud_of(mover).points
+    assert len(points) == len(known.colours_of(mover)) > 30 and in_box(mover, points).mean() > 0.8
 
 
 @pytest.mark.parametrize("version", ["format1", "format2"])

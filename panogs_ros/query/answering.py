@@ -23,6 +23,7 @@ _FITTING = 0.5  # the share of its noun's score that a match must keep under the
 # The least scores of a guess: as its noun, which few things that are absent reach, and as the whole description.
 _GUESS_NOUN, _GUESS = 0.2, 0.1
 _CONTRADICTED = 0.1  # a chance below which an object plainly lacks an attribute, as a white car is not red
+_RELIABLE = "colour", "motion"  # the attributes that a guess must have; a material or a shape is often misjudged
 _WALKING = 0.3  # metres a second, a slow walk; what is slower stands
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
 
@@ -44,7 +45,7 @@ class Answerer:
     def answer(self, text: str, options: Options, pose: np.ndarray | None = None) -> Answer:
         """`pose` is world_from_robot, from which left, right and nearest are judged."""
         question = self.parse(text)
-        rooms = () if question.is_name else self._rooms()
+        rooms = self._rooms() if question.target is None or question.room or question.target.relations else ()
         question = _outdoors(question) if question.room and not rooms else question
         find = partial(self._candidates, options=Options())
         scene = Scene(find, pose, self._known.trajectory.poses[:, :3, 3], rooms, partial(find, options=options))
@@ -95,10 +96,10 @@ class Answerer:
         looks = self._search.chances(instances, kind, value)
         if kind != "colour":
             return looks
-        # The Gaussians and the second look err in different ways. Where only one of them can tell, it decides.
+        # The Gaussians and the second look err in different ways, so they must agree, unless only one can tell.
         colours = map(self._known.instance_points.colours, instances)
         points = np.array([colour_score(value, rgba[rgba[:, 3] > 0, :3], self._white_point) for rgba in colours], float)
-        return (np.fmin(looks, points) + np.fmax(looks, points)) / 2
+        return np.sqrt(np.fmin(looks, points) * np.fmax(looks, points))
 
     @cached_property
     def _white_point(self) -> np.ndarray:
@@ -114,9 +115,12 @@ def _noun_score(match: Candidate) -> float:
 
 def _may_be_meant(match: Candidate, target: Phrase) -> bool:
     """Whether an unlikely match will do as a guess: its kind is plausible, and nothing that was said rules it out."""
-    chances = ((match.has(one), one.negated) for one in target.attributes if match.has and one.kind != "size")
-    contradicted = any(abs(negated - chance) < _CONTRADICTED for chance, negated in chances if chance is not None)
-    return _noun_score(match) >= _GUESS_NOUN and match.probability >= _GUESS and not contradicted
+    for attribute in target.attributes:
+        if attribute.kind in _RELIABLE:
+            chance = match.has(attribute) if match.has else None
+            if chance is None or abs(attribute.negated - chance) < _CONTRADICTED:
+                return False
+    return _noun_score(match) >= _GUESS_NOUN and match.probability >= _GUESS
 
 
 def _as_instance(room: Room) -> Instance:
