@@ -17,7 +17,7 @@ class LanguageSettings(Section):
     tiles: int = Field(1, ge=1, le=64)
     """Rows of square tiles that an image is cut into for the encoder; a wide image has more columns."""
     looks: int = Field(10, ge=0, le=1000)
-    """So many objects get a second look, in a close crop, for each image that the 2D models see. 0: none."""
+    """The number of close crops of objects that the encoder may see, for each whole image that it sees. 0: none."""
     components: int = Field(64, ge=2, le=2048)
     """The number of principal components in which features are fused and stored."""
     cells: tuple[Annotated[float, Field(gt=0)], ...] = Field((10, 3), min_length=1, max_length=8)

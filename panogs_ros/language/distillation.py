@@ -1,4 +1,4 @@
-"""Fits a field to the fused features, weighted by their confidence."""
+"""Fits the language field to the fused features, weighted by their confidence."""
 
 from itertools import pairwise
 
@@ -12,11 +12,12 @@ from panogs_ros.language.field import Field
 from panogs_ros.language.fusion import Fused
 from panogs_ros.language.planes import number_cells, taps
 
-_SWEEPS = 4
-_BATCH = 1024
+_SWEEPS = 4  # passes over the planes. More fit closer, and take longer.
+_BATCH = 1024  # anchors in each step, with an MLP
 
 
 def distil(points: np.ndarray, fused: Fused, voxel: float, settings: LanguageSettings) -> Field:
+    """Fits a field to the features of the seen anchors at these [N, 3] points."""
     seen = np.flatnonzero(fused.weights)
     seen = seen[np.random.default_rng(0).random(len(seen)) < settings.share]
     codes, confidences = fused.codes[seen], fused.confidences[seen]
@@ -61,7 +62,7 @@ def _train(
     confidences: np.ndarray,
     settings: LanguageSettings,
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """PanoGS's way: short codes and an MLP, by Adam on a cosine loss."""
+    """Trains short codes and an MLP as PanoGS does, by Adam on a cosine loss."""
     random = torch.Generator().manual_seed(0)
     table = 0.01 * torch.randn(count, settings.code_length, generator=random)
     widths = pairwise((settings.code_length, *settings.hidden, codes.shape[1]))

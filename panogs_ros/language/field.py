@@ -12,6 +12,8 @@ _CHUNK = 20_000  # points through the MLP at once
 
 @dataclass(frozen=True, eq=False)
 class Field:
+    """A language feature for any point of a submap, stored in far less room than one for each anchor."""
+
     sizes: np.ndarray  # [L] float32 metres, each level's cell
     cells: np.ndarray  # [K, 3] int32
     table: np.ndarray  # [K, channels] float16
@@ -20,6 +22,7 @@ class Field:
 
     @property
     def nbytes(self) -> int:
+        """The size of its arrays, in bytes."""
         return sum(array.nbytes for array in (self.sizes, self.cells, self.table, *self.layers, self.basis))
 
     def pooled(self, points: np.ndarray, groups: csr_array) -> np.ndarray:

@@ -10,11 +10,13 @@ from scipy.linalg import eigh
 from panogs_ros.language.observation import Observation
 
 _SAMPLES = 4096  # regions, to find the principal components from
-_USUAL_VARIANCE = 0.1  # of unit features
+_USUAL_VARIANCE = 0.1  # of unit features. An anchor with this variance has half the confidence.
 
 
 @dataclass(frozen=True, eq=False)
 class Fused:
+    """The mean and the variance of each anchor's features over the views."""
+
     basis: np.ndarray  # [C, D] float32 orthonormal rows; a feature is its code times this
     codes: np.ndarray  # [N, C] float32, zero where unseen
     variances: np.ndarray  # [N] float32
@@ -22,14 +24,16 @@ class Fused:
 
     @property
     def confidences(self) -> np.ndarray:
-        """Rises with the evidence and falls with the variance, as in PanoGS."""
+        """[N] each anchor's weight in the field. It rises with the evidence and falls with the variance."""
         return np.sqrt(self.weights) / (1 + self.variances / _USUAL_VARIANCE)
 
     def take(self, which: np.ndarray) -> "Fused":
+        """Keeps the anchors that an index or a mask names."""
         return replace(self, codes=self.codes[which], variances=self.variances[which], weights=self.weights[which])
 
 
 def fuse(observations: Sequence[Observation], count: int, components: int) -> Fused:
+    """Averages the views' features on `count` anchors, in so many principal `components`."""
     basis = _principal_axes(observations, components) if observations else np.zeros((1, 0), np.float32)
     sums, (squares, weights) = np.zeros((count, len(basis)), np.float32), np.zeros((2, count), np.float32)
     for seen in observations:
@@ -41,7 +45,7 @@ def fuse(observations: Sequence[Observation], count: int, components: int) -> Fu
 
 
 def _principal_axes(observations: Sequence[Observation], components: int) -> np.ndarray:
-    """Each region counts once, whatever its size, so that a rare small object keeps its own directions."""
+    """The features' principal axes. Each region counts once, so that a rare small object keeps its directions."""
     step = sum(len(seen.features) for seen in observations) // _SAMPLES + 1
     samples = np.concatenate([seen.features[::step] for seen in observations]).astype(np.float32)
     width = samples.shape[1]

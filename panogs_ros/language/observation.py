@@ -7,6 +7,8 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    """The language features and the masks of one image, for each of the V anchors that it shows."""
+
     features: np.ndarray  # [R, D] float16 unit vectors, one for each region of the image
     anchors: np.ndarray  # [V] int32
     weights: np.ndarray  # [V] float32; a nearer view counts for more

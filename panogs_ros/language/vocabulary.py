@@ -1,4 +1,4 @@
-"""Vocabularies: everything that is known of a class."""
+"""Vocabularies: lists of classes, each with its prompts, kind, size and colour."""
 
 import colorsys
 import re
@@ -28,6 +28,8 @@ Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, coerce_numbers_to
 
 
 class Class(Section):
+    """One class of a vocabulary."""
+
     id: int = Field(ge=1, le=0xFFFF)
     name: Text
     prompts: tuple[Text, ...] = ()
@@ -66,6 +68,7 @@ class Class(Section):
 
     @property
     def texts(self) -> tuple[str, ...]:
+        """What the encoder is given for it: its prompts, or else its name."""
         return self.prompts or (self.name.replace("_", " "),)
 
     @property
@@ -75,6 +78,8 @@ class Class(Section):
 
 
 class Vocabulary(Section):
+    """The classes that a map is labelled with."""
+
     classes: tuple[Class, ...] = Field(min_length=1)
     others: tuple[Text, ...] | None = None
     """Prompts for what stays unlabelled. Empty: the everyday things that no class here resembles."""
@@ -82,7 +87,7 @@ class Vocabulary(Section):
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, given: Any) -> Any:
-        """A bare list will do, and so will a bare name, which takes what the built-in classes know of it."""
+        """Accepts a plain list of classes, and plain names, which take what the built-in classes know of them."""
         given = {"classes": given} if isinstance(given, list | str) else given
         if not isinstance(given, dict):
             return given
@@ -111,6 +116,7 @@ class Vocabulary(Section):
 
 
 def built_in_names() -> list[str]:
+    """The names of the vocabularies that come with the package."""
     return sorted(file.name.removesuffix(".yaml") for file in _BUILT_IN.iterdir() if file.name.endswith(".yaml"))
 
 
@@ -134,7 +140,7 @@ def load_vocabulary(choice: str | Path) -> Vocabulary:
 
 
 def vocabulary_of_query(text: str) -> Vocabulary:
-    """One class, whatever commas the text has."""
+    """Makes a vocabulary of one class from a query's text, even if that has commas."""
     if not 0 < len(text := " ".join(text.split())) <= MAX_TEXT:
         raise InputError(f"A query has 1 to {MAX_TEXT} characters. Say what to look for, as in 'red car'.")
     return validate(Vocabulary, [text], "The query")

@@ -1,4 +1,4 @@
-"""Judges how well each photo shows each object."""
+"""Judges how well each photo shows each object, so that the second look can crop the best one."""
 
 from collections.abc import Sequence
 

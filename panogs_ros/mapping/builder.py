@@ -141,7 +141,10 @@ class MapBuilder:
             self.atlas.active.fit_gaussians(keyframe.view, keyframe.visibility, hurry)
 
     def select_view(self, keyframe: Keyframe) -> None:
-        """View selection: shows the keyframe to the 2D models if it adds enough to what they have seen."""
+        """View selection: shows the keyframe to the 2D models if it adds enough to what they have seen.
+
+        The movers that it shows much better than before also get a second look.
+        """
         self.view_selector.consider(keyframe.view, keyframe.visibility, keyframe.movers)
         tracks, guard = self._track_features, self.atlas.active.splats.memory_guard
         tracks.keep_looks(self._second_look.of_movers(keyframe.view, keyframe.movers, tracks.looks, guard))

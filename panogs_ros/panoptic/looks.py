@@ -1,4 +1,4 @@
-"""What the encoder made of a close crop of each object: its second look."""
+"""The stored result of the second look: a language feature from a close crop of each object."""
 
 from dataclasses import dataclass, replace
 

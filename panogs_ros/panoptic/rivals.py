@@ -18,10 +18,8 @@ def choose_rivals(vocabulary: Vocabulary, asked: np.ndarray, encoder: ImageTextE
     for entry in everyday_classes():
         # A text that adds a word to a rival's, such as a colour, has to beat it. A synonym stands in for it.
         narrowed = np.array([any(set(own.split()) < set(text.split()) for own in entry.texts) for text in texts])
-        if (
-            encoder.embed_texts(entry.texts) @ asked.T
-            < np.where(narrowed, encoder.thresholds.same, encoder.thresholds.synonym)
-        ).all():
+        limits = np.where(narrowed, encoder.thresholds.same, encoder.thresholds.synonym)
+        if (encoder.embed_texts(entry.texts) @ asked.T < limits).all():
             rivals.append(entry)
     return tuple(rivals)
 
