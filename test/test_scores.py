@@ -68,3 +68,8 @@ def test_only_likely_instances_are_listed_unless_a_least_score_is_given(street_o
     every = known.instances(min_score=0)
     assert known.instances() == [one for one in every if one.score >= 0.8] != every
     assert [one.score for one in known.instances(every[1].score)] == pytest.approx([one.score for one in every[:2]])
+
+
+def test_an_overgrown_object_does_not_swallow_a_well_sized_one_of_its_class():
+    monitors = judged("monitor", [(0, 1.1, 0.6, 1.2), (0.1, 0.6, 0.25, 0.45)])
+    assert monitors.owners.tolist() == [0, 1] and monitors.ranking.scores[1, 0] > monitors.ranking.scores[0, 0]

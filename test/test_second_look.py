@@ -70,16 +70,16 @@ def test_a_near_uncut_view_is_best_and_a_hidden_or_absent_object_is_not_seen():
     assert quality((0, 0, 6), 3) == quality((0, 0, 3), 6) == quality((0, 0, -3), 3) == 0
 
 
-def test_cars_are_seen_in_their_own_colour_and_that_is_stored(known, tmp_path):
+def test_trees_are_seen_in_their_own_colour_and_that_is_stored(known, tmp_path):
     known.save(tmp_path / "out")
     stored = PanopticMap.load(tmp_path / "out", FakeEncoder())
     assert_same(stored.contents.submaps[0].looks, known.contents.submaps[0].looks)
     assert stored.instances() == known.instances() == stored.relabel(stored.vocabulary).instances()
-    cars = [one for one in stored.instances() if one.label == "car"]
-    assert cars
-    assert (TextSearch(stored).chances(cars, "colour", "red") > 0.9).all()
-    assert (TextSearch(stored).chances(cars, "colour", "blue") < 0.1).all()
-    assert np.isnan(TextSearch(stored).chances([replace(cars[0], id=10**6)], "colour", "red")).all()
+    trees = [one for one in stored.instances() if one.label == "tree"]
+    assert trees
+    assert (TextSearch(stored).chances(trees, "colour", "green") > 0.9).all()
+    assert (TextSearch(stored).chances(trees, "colour", "blue") < 0.1).all()
+    assert np.isnan(TextSearch(stored).chances([replace(trees[0], id=10**6)], "colour", "red")).all()
 
 
 def test_a_mover_gets_a_new_look_only_when_it_is_seen_much_better():

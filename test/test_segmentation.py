@@ -12,7 +12,7 @@ from panogs_ros.language.fusion import fuse
 from panogs_ros.panoptic.affinity import KINDS, Histograms, affinity
 from panogs_ros.panoptic.association import InstanceIds
 from panogs_ros.panoptic.boxes import corners, fit_boxes
-from panogs_ros.panoptic.classifier import join_fragments
+from panogs_ros.panoptic.merging import merge_touching
 from panogs_ros.panoptic.segmentation import segment, segment_by_geometry
 from panogs_ros.voxels.anchors import AnchorGrid
 from panogs_ros.voxels.ground import find_ground
@@ -111,5 +111,5 @@ def test_touching_things_of_a_class_join_only_if_they_stand_in_one_place():
     seat, back, beside = [0, 0, 0.4, 1.8, 0.5, 0.1, 0], [0, 0.3, 0.7, 1.8, 0.1, 0.4, 0], [1.9, 0, 0.4, 1.8, 0.5, 0.8, 0]
     contacts = np.array([[0, 1], [1, 0], [0, 2], [2, 0]])
     regions = SimpleNamespace(boxes=np.array([seat, back, beside]), sizes=np.array([40, 40, 50]), contacts=contacts)
-    assert join_fragments(regions, np.array([7, 7, 7])).tolist() == [1, 1, 2]
-    assert join_fragments(regions, np.array([7, 8, 7])).tolist() == [0, 1, 2]
+    assert merge_touching(regions, np.array([7, 7, 7])).tolist() == [1, 1, 2]
+    assert merge_touching(regions, np.array([7, 8, 7])).tolist() == [0, 1, 2]

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from panogs_ros.core.groups import greatest
 from panogs_ros.language.vocabulary import Vocabulary
 from panogs_ros.models.protocols import ImageTextEncoder
-from panogs_ros.panoptic.joining import join_fragments
+from panogs_ros.panoptic.merging import merge_touching
 from panogs_ros.panoptic.regions import Regions
 from panogs_ros.panoptic.rivals import choose_rivals, is_kind_of
 from panogs_ros.panoptic.scoring import Ranking, Scorer
@@ -96,7 +96,7 @@ class Classifier:
         matches = self._matches(regions, cosines)
         labels, confidences, things = self._vote(regions, cosines, matches)
         if regions.looks is None:
-            owners, ranking = join_fragments(regions, greatest(regions.objects, labels * things)), None
+            owners, ranking = merge_touching(regions, greatest(regions.objects, labels * things)), None
         else:
             owners, ranking = self._rank(regions, cosines, matches, labels)
         return Predictions(labels, confidences, things, owners[regions.objects], ranking)

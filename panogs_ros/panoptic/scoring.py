@@ -10,7 +10,7 @@ from panogs_ros.core.groups import grouping
 from panogs_ros.language.sizes import ordinary_size, size_errors
 from panogs_ros.language.vocabulary import Class
 from panogs_ros.panoptic.boxes import enclosing
-from panogs_ros.panoptic.joining import box_gaps, join_by_size, join_fragments
+from panogs_ros.panoptic.merging import box_gaps, merge_instances
 from panogs_ros.panoptic.regions import Regions
 
 # The least score of what is published by default. Where scores are chances, F1 is best at a cut of half that F1.
@@ -48,7 +48,8 @@ class Scorer:
         Gives the object whose instance each belongs to. It scores each instance, and also each single object as the
         other classes that it may be.
         """
-        owners = np.arange(len(columns)) if regions.separate else self._owners(regions, columns, chances)
+        things = np.where(self._things[columns] & (not regions.separate), columns, -1)
+        owners = merge_instances(regions, things, chances[np.arange(len(columns)), columns], self._sizes)
         others = chances * (np.arange(chances.shape[1]) != columns[:, None])
         order = np.argsort(-others, axis=1, kind="stable")[:, : _GUESSES - 1]
         guesses = np.c_[columns, np.where(np.take_along_axis(others, order, 1) > _PLAUSIBLE, order, -1)]
@@ -58,15 +59,6 @@ class Scorer:
         scores[wanted] = expit(self.cues(regions, guesses, wanted, chances, owners) @ WEIGHTS)
         scores[:, 0] = scores[owners, 0]
         return owners, Ranking(self._ids[guesses], scores)
-
-    def _owners(self, regions: Regions, columns: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        things, sized = self._things[columns], np.isfinite(self._sizes[columns, 0])
-        owners = join_fragments(regions, (columns + 1) * (things & ~sized))
-        for column in np.unique(columns[things & sized]):
-            rows = np.flatnonzero((columns == column) & (regions.sizes > 0))
-            rows = rows[np.argsort(-chances[rows, column] * regions.sizes[rows], kind="stable")]
-            owners[rows] = rows[join_by_size(regions.boxes[rows], self._sizes[column])]
-        return owners
 
     def cues(
         self, regions: Regions, guesses: np.ndarray, wanted: np.ndarray, chances: np.ndarray, owners: np.ndarray

@@ -10,7 +10,7 @@ from panogs_ros.errors import InputError
 from panogs_ros.language.vocabulary import Vocabulary, everyday_classes
 from panogs_ros.models.protocols import ImageTextEncoder
 from panogs_ros.panoptic.classifier import Predictions
-from panogs_ros.panoptic.joining import join_fragments
+from panogs_ros.panoptic.merging import merge_touching
 from panogs_ros.panoptic.regions import Regions
 
 EXAMPLE = Vocabulary.model_validate([{"name": "example", "thing": True, "ground": False}])  # names the matches
@@ -44,7 +44,7 @@ class ImageClassifier:
             matches = (cosines > np.where(akin, self._thresholds.akin, self._thresholds.alike)) & (
                 (regions.tops == 0) == self._kind.ground
             )
-        owners = join_fragments(regions, matches.astype(int))
+        owners = merge_touching(regions, matches.astype(int))
         columns = matches.astype(np.uint16), (cosines * matches).clip(0, 1), matches, owners
         return Predictions(*(column[regions.objects] for column in columns))
 

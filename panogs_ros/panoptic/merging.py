@@ -1,18 +1,36 @@
-"""Joins the objects that are pieces of one thing, where the masks split it."""
+"""Merges the objects that have one class and are pieces of one thing, such as a toilet's bowl and its tank."""
 
 import numpy as np
 
-from panogs_ros.panoptic.boxes import enclosing
+from panogs_ros.language.sizes import size_errors
+from panogs_ros.panoptic.boxes import enclosing, offsets_in
 from panogs_ros.panoptic.regions import Regions
 
-_FRAGMENT = 0.5  # of the size of the thing that it touches
-_LEEWAY = 0.1  # of a box's length
-_ROOMY = 1.4  # times the ordinary size of its class, up to which a thing may grow by taking in pieces
-_GROWTH = 1.1  # times its own size, likewise
-_GAP = 0.1  # of the ordinary length of their class, between two pieces of one thing
+_PIECE = 0.5  # An object is a piece of one that it touches if it has less than this share of that one's anchors.
+_LEEWAY = 0.1  # of a box's length, by which a centre may lie outside it and still stand in the same place
+_ROOMY = 1.4  # A thing may take in pieces until it is so many times the ordinary size of its class.
+_GROWTH = 1.1  # A thing that is larger than that already may still grow by this factor.
+_GAP = 0.1  # the widest gap between two pieces of one thing, as a share of the ordinary length of their class
 
 
-def join_fragments(regions: Regions, labels: np.ndarray) -> np.ndarray:
+def merge_instances(regions: Regions, classes: np.ndarray, chances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[O] the object whose instance each belongs to.
+
+    Each object has the chance of its class, and that class as a row of the ordinary `sizes`, or -1 if it stays alone.
+    A class whose size is NaN merges by touch.
+    """
+    sized = (classes >= 0) & np.isfinite(sizes[classes, 0])
+    owners = merge_touching(regions, (classes + 1) * ~sized)
+    # The piece that is most like a whole thing comes first, so that no overgrown object swallows it.
+    large, small = size_errors(regions.boxes[:, 3:6], sizes[classes])
+    order = np.argsort(-chances * np.exp(-large - 2 * small), kind="stable")
+    for number in np.unique(classes[sized]):
+        rows = order[((classes == number) & (regions.sizes > 0))[order]]
+        owners[rows] = rows[_merge_by_size(regions.boxes[rows], sizes[number])]
+    return owners
+
+
+def merge_touching(regions: Regions, labels: np.ndarray) -> np.ndarray:
     """[O] the object that each belongs to. An object joins a larger one that it touches, if they have one label.
 
     That one must be much larger, or stand in the same place, as a bench's seat does with its back.
@@ -23,14 +41,14 @@ def join_fragments(regions: Regions, labels: np.ndarray) -> np.ndarray:
     few, many = regions.sizes[small], regions.sizes[large]
     lesser = (few < many) | ((few == many) & (small < large))
     ours, theirs = regions.boxes[small], regions.boxes[large]
-    joins = (few < _FRAGMENT * many) | (lesser & (_stands_in(ours, theirs) | _stands_in(theirs, ours)))
+    joins = (few < _PIECE * many) | (lesser & (_stands_in(ours, theirs) | _stands_in(theirs, ours)))
     owners[small[joins]] = large[joins]
     while (owners != owners[owners]).any():
         owners = owners[owners]
     return owners
 
 
-def join_by_size(boxes: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
+def _merge_by_size(boxes: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
     """[N] the owner of each of some [N, 7] boxes of one class, which are given with the most trusted first.
 
     Neighbours join while together they are no larger than an `ordinary` one. So the halves of a bed become one bed,
@@ -52,7 +70,7 @@ def join_by_size(boxes: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
 
 def box_gaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[N] metres between a box and others, along the one of its axes that parts them most. Overlaps are negative."""
-    offsets, turns = _offsets(others, box[None]), others[:, 6] - box[6]
+    offsets, turns = offsets_in(others, box[None]), others[:, 6] - box[6]
     cosines, sines = abs(np.cos(turns))[:, None], abs(np.sin(turns))[:, None]
     spans = np.c_[cosines * others[:, 3:5] + sines * others[:, 4:2:-1], others[:, 5]]
     return (abs(np.c_[offsets, others[:, 2] - box[2]]) - (spans + box[3:6]) / 2).max(1)
@@ -60,10 +78,4 @@ def box_gaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _stands_in(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Whether the centre of each of [N, 7] other boxes is in its box, seen from above."""
-    return (abs(_offsets(others, boxes)) <= boxes[:, 3:5] / 2 + _LEEWAY * boxes[:, 3:4]).all(1)
-
-
-def _offsets(others: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """[N, 2] the centres of the other boxes, along and across the boxes."""
-    offsets = ((others[:, :2] - boxes[:, :2]) @ (1, 1j)) * np.exp(-1j * boxes[:, 6])
-    return np.c_[offsets.real, offsets.imag]
+    return (abs(offsets_in(others, boxes)) <= boxes[:, 3:5] / 2 + _LEEWAY * boxes[:, 3:4]).all(1)
