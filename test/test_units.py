@@ -1,8 +1,11 @@
 """Ranges that are not in metres."""
 
+from dataclasses import replace
+
 import dataset_folders as made
 import numpy as np
 import pytest
+from mountings import OFFICE, looking, pose
 from recordings import POINTS, assert_same_map, changed, cloud, drive, image, opened, read, renamed, seen, write_mcap
 
 from panogs_ros.config import Config, load_config
@@ -71,3 +74,13 @@ def test_a_stream_is_warned_of_early_and_judged_as_a_whole(wrong, faults):
     check.conclude()
     assert "millimetres" in stats.notices[0]
     assert list(stats.faults) == faults
+
+
+@pytest.mark.parametrize(("height", "pitch"), [(1.4, 0), (1.8, 0), (1.8, 10)])
+def test_a_depth_camera_in_a_large_hall_is_in_metres_and_one_in_an_enlarged_room_is_not(height, pitch):
+    hall = [[(-20, -12, 0), (25, 12, 8)], [(4, 1, 0), (5, 2, 1)], [(5, -2, 0), (5.4, -1.5, 1.8)]]
+    held, (real, enlarged) = pose(0, pitch, 0, (0, 0, height)), (UnitCheck(Config(), RunStats()) for _ in range(2))
+    real.add(looking(hall, held))
+    enlarged.add(replace(room := looking(OFFICE, held), points=4 * room.points))
+    assert real.doubt() == ""
+    assert "wrong units" in enlarged.doubt()
