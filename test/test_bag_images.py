@@ -93,6 +93,20 @@ def test_colours(form):
     np.testing.assert_allclose(decode_colours(COLOURS[form]), RGB.astype(int), atol=4)
 
 
+@pytest.mark.parametrize(("pedestal", "counts"), [(22_000, 8), (7900, 8), (29_000, 30)])
+def test_a_thermal_cameras_narrow_band_of_values_fills_the_grey_levels(pedestal, counts):
+    greys = decode_colours(image(0, (pedestal + counts * COLUMNS).astype(np.uint16), "mono16"))[..., 0]
+    np.testing.assert_allclose(greys, COLUMNS * 255 / 63, atol=2)
+
+
+def test_a_dark_image_of_12_bits_stays_dark(tmp_path):
+    def send(time):
+        return image(time, (COLUMNS * (64 if 0.25 < time < 0.95 else 8)).astype(np.uint16), "mono16")
+
+    frames, _ = read(tmp_path, changed(drive(), IMAGE, send))
+    assert [frame.images[0].pixels.max() for frame in frames] == [31] * 3 + [252] * 7 + [31] * 2
+
+
 @pytest.mark.parametrize("form", GREYS)
 def test_greys(form):
     np.testing.assert_allclose(decode_colours(GREYS[form]), np.dstack([GREY] * 3).astype(int), atol=2)

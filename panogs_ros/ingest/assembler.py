@@ -1,8 +1,9 @@
 """Assembles ROS messages into frames: each scan with its images and its pose. Bags and live topics both use it."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from panogs_ros.errors import InputError
 from panogs_ros.ingest.calibration_files import CameraCalibration, given_calibrations, names_topic
 from panogs_ros.ingest.clouds import Cloud, decode_cloud, join_clouds
 from panogs_ros.ingest.given_poses import GivenPoses
-from panogs_ros.ingest.images import decode_colours, decode_depths
+from panogs_ros.ingest.images import ToneRange, decode_colours, decode_depths
 from panogs_ros.ingest.messages import CorruptMessageError, frame_of, message_time, stamp_of
 from panogs_ros.ingest.packets import PacketDecoder
 from panogs_ros.ingest.pairing import ImageQueue, Timeline
@@ -56,6 +57,7 @@ class Assembler:
         calibrations: Sequence[CameraCalibration] = (),
         offsets: Mapping[str, int] | None = None,  # the cameras to use and their clock offsets, if not the settings'
         scan_frame: str = "",  # where several LiDARs share the topic, the one whose frame is used; else the first heard
+        tones: defaultdict[str, ToneRange] | None = None,  # by image topic, from earlier looks at the same recording
     ) -> None:
         self.topics, self.stats, self.tree = topics, stats, TransformTree()
         self.rig = Rig(topics, given_calibrations(settings, calibrations), self.tree)
@@ -67,6 +69,7 @@ class Assembler:
         self._frame_from_sensor = OPTICAL_FROM_SENSOR if topics.depth else np.eye(4)
         self._settings, self._scan_frame, self._counted = settings, scan_frame, 0
         self._merger = ScanMerger(lambda why: stats.drop(f"cloud of one LiDAR: {why}"))
+        self._tones = defaultdict(ToneRange) if tones is None else tones
         self._scans: deque[_Waiting] = deque()
         self._images = {topic: ImageQueue[Any]() for topic in topics.cameras if offsets is None or topic in offsets}
         self._timeline: Timeline[_Waiting] = Timeline(lambda why: stats.drop(f"scan: {why}"))
@@ -340,7 +343,8 @@ class Assembler:
         lens = self.rig.lens(topic, message)
         camera_from_sensor = self.rig.camera_from(sensor_frame, topic, message, stamp) @ self._frame_from_sensor
         pose = None if (pose := self.poses.at(stamp)) is None else pose @ self._frame_from_sensor
-        return Image(stamp, lens.pinhole, camera_from_sensor, lambda: lens.undistort(decode_colours(message)), pose)
+        colours = partial(decode_colours, message, self._tones[topic])
+        return Image(stamp, lens.pinhole, camera_from_sensor, lambda: lens.undistort(colours()), pose)
 
 
 def given_offsets(settings: InputSettings, topics: Topics) -> dict[str, int]:

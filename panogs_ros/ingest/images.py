@@ -15,6 +15,29 @@ DEPTH_HEADER = struct.Struct("<iff")  # compressedDepth: format, then the two te
 PNG = b"\x89PNG"
 # What OpenCV users mean when they publish a matrix type in place of an encoding.
 GENERIC = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16", "16UC3": "bgr16"}
+NARROW_BAND = 0.75  # A thermal camera's lowest values are over this share of its highest; shadows are far darker.
+
+
+class ToneRange:
+    """Reduces one camera's 16-bit images to 8 bits, by the range of values that the camera has shown so far.
+
+    The range only grows, so a dark image stays darker than the bright ones before it.
+    """
+
+    def __init__(self) -> None:
+        self._low, self._high, self._highest = np.inf, 0.0, 0
+
+    def to_8_bits(self, pixels: np.ndarray, is_grey: bool) -> np.ndarray:
+        """Returns uint16 pixels as uint8, in the same shape."""
+        low, high = np.percentile(pixels[::7, ::7], [1, 99])
+        self._low, self._high = min(self._low, low), max(self._high, high)
+        self._highest = max(self._highest, int(pixels.max()))
+        if is_grey and NARROW_BAND * self._high < self._low < self._high:  # It is stretched, up to one value a level.
+            middle, span = (self._low + self._high) / 2, max(self._high - self._low, 255)
+            return ((pixels - middle) * (255 / span) + 128).clip(0, 255).astype(np.uint8)
+        # Sensors put 10, 12 or 14 bits in 16; scaled as 16, their images would be black.
+        bits = next(bits for bits in (10, 12, 14, 16) if self._highest < 2**bits)
+        return (pixels >> bits - 8).astype(np.uint8)
 
 
 def image_size(message: Any) -> tuple[int, int]:
@@ -30,17 +53,16 @@ def image_size(message: Any) -> tuple[int, int]:
         raise UnreadableImageError(f"neither JPEG nor PNG ('{message.format}')") from error
 
 
-def decode_colours(message: Any) -> np.ndarray:  # [H, W, 3] uint8 RGB
-    """Decodes a colour or grey image message. Raises UnreadableImageError."""
+def decode_colours(message: Any, tones: ToneRange | None = None) -> np.ndarray:  # [H, W, 3] uint8 RGB
+    """Decodes a colour or grey image message, with its camera's `tones`. Raises UnreadableImageError."""
     if hasattr(message, "encoding"):
         pixels, encoding = _raw(message), GENERIC.get(message.encoding, message.encoding)
     else:
         pixels = _compressed(message)
         encoding = _compressed_encoding(message.format, pixels)
     if pixels.dtype == np.uint16:
-        # Sensors put 10, 12 or 14 bits in 16; scaled as 16, their images would be black.
-        bits = next(bits for bits in (10, 12, 14, 16) if pixels.max() < 2**bits)
-        pixels, encoding = (pixels >> bits - 8).astype(np.uint8), encoding.replace("16", "8")
+        pixels = (tones or ToneRange()).to_8_bits(pixels, encoding.startswith("mono"))
+        encoding = encoding.replace("16", "8")
     try:
         return np.ascontiguousarray(convert_color(pixels, encoding, "rgb8"))
     except (ImageError, cv2.error) as error:

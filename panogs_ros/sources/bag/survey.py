@@ -1,5 +1,6 @@
 """Checks a recording before it is mapped, from its first and last messages, so a long one takes no longer."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
 from panogs_ros.ingest.assembler import START_PATIENCE, Assembler, given_offsets
 from panogs_ros.ingest.calibration_files import CameraCalibration
-from panogs_ros.ingest.images import decode_depths
+from panogs_ros.ingest.images import ToneRange, decode_depths
 from panogs_ros.ingest.lens import Lens
 from panogs_ros.ingest.messages import CorruptMessageError, frame_of, message_time
 from panogs_ros.ingest.mount_check import check_mounts
@@ -67,6 +68,7 @@ class Survey:
         self.report_damage()
         self.topics, self._calibrations = choose_topics(recording.types, settings, calibrations), calibrations
         self.faults: dict[str, str] = {}
+        self._tones = defaultdict[str, ToneRange](ToneRange)  # The images that are checked first set the range for all.
         try:
             self.topics.require_camera()
         except InputError as error:
@@ -114,7 +116,7 @@ class Survey:
         """Returns a new assembler that already knows the calibration, however late in the bag that comes."""
         settings = self.settings.model_copy(update={"stride": stride})
         frame = frame_of(self.ends[self.topics.scans].message)
-        assembler = Assembler(self.topics, settings, stats, patience, self._calibrations, offsets, frame)
+        assembler = Assembler(self.topics, settings, stats, patience, self._calibrations, offsets, frame, self._tones)
         if isinstance(assembler.decode, PacketDecoder):
             for message in self._opening:
                 assembler.decode.study(message)
