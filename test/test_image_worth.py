@@ -8,7 +8,7 @@ from fakes import fake_models
 from scenes import quick_config, small_street
 
 from panogs_ros import InputError, Mapper
-from panogs_ros.mapping.image_quality import Worth, appraise
+from panogs_ros.mapping.image_quality import Worth, appraise, are_same
 from panogs_ros.voxels.visibility import sparse_depth
 
 
@@ -71,6 +71,13 @@ def test_a_dim_or_partly_blown_image_is_worth_less(frames):
     for shade in (0, 255):
         half = worth_of(frames[0], partial(np.where, np.arange(192)[:, None] < 100, np.uint8(shade)))
         assert 0 < half.weight < 0.5
+
+
+def test_a_simulators_plain_walls_are_no_frozen_image():
+    room = np.full((480, 640, 3), 150, np.uint8)
+    room[300:], room[220:340, 200:330] = 90, (160, 110, 60)
+    assert are_same(room, room.copy())
+    assert not any(are_same(room, np.roll(room, pixels, axis=1)) for pixels in (8, 20))
 
 
 def test_a_blank_wall_is_no_covered_lens():

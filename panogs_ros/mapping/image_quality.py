@@ -15,7 +15,7 @@ _DETAIL = 1.0  # of 255; the edges of a scene stand out from their surroundings 
 _NOISE = 0.08  # of the variance. Averaging over cells leaves less only where neighbouring pixels are unrelated.
 _FLAT = 0.05  # of the depth; a scene that lies so near to one plane may truly be blank, as a wall is
 _LEAST = 0.01  # the worth of the poorest picture that is still used
-_SAME = 0.98  # of the pixels. A frozen picture may have a clock printed on it.
+_SAME = 0.98  # of the pixels that show detail. A frozen picture may have a clock printed on it.
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,15 @@ def is_clipped(colours: np.ndarray) -> np.ndarray:
 
 
 def are_same(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two pictures are copies of one exposure."""
-    return first.shape == second.shape and bool(np.mean(first[::8, ::8] == second[::8, ::8]) >= _SAME)
+    """Whether two pictures are copies of one exposure.
+
+    Areas of one colour do not count, since a simulator draws them the same from every place.
+    """
+    if first.shape != second.shape:
+        return False
+    first, second = first[::_CELL, ::_CELL], second[::_CELL, ::_CELL]
+    detail = cv2.morphologyEx(first, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+    return bool(detail.any() and np.mean((first == second)[detail]) >= _SAME)
 
 
 def _thinned(image: np.ndarray) -> np.ndarray:
