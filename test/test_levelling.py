@@ -109,6 +109,11 @@ def test_a_depth_camera_that_looks_down_is_levelled(pitch, yaw):
     assert tilt(located(remounted(frame)), held) < 1
 
 
+@pytest.mark.parametrize("yaw", [20, 170, 290, 350])
+def test_a_level_depth_camera_that_sees_no_floor_stays_level(yaw):
+    assert tilt(located(remounted(looking(OFFICE, held := pose(0, 0, yaw, (0, 0, 1.4))))), held) < 1
+
+
 def test_a_wall_that_fills_the_view_is_no_floor():
     frame = looking(OFFICE[:1], held := pose(0, 15, 0, (1.8, 0, 1.5)))
     assert tilt(located(remounted(frame)), held) < 2  # One wall does not show the roll, so the camera's is taken.
@@ -211,6 +216,22 @@ def test_a_depth_cameras_cloud_in_its_optical_frame(tmp_path):
     frames, _ = rec.read(tmp_path, sent, check_calibration=False)
     assert frames[0].sensor == "depth"
     assert tilt(located(frames[0]), held @ OPTICAL_FROM_SENSOR.T) < 1
+
+
+@pytest.mark.parametrize("pitch", [0, 20, 35])
+def test_an_optical_cloud_is_levelled_before_its_first_image_comes(pitch):
+    frame = remounted(looking(OFFICE, held := pose(0, pitch, 20, (0, 0, 1.4))), OPTICAL_FROM_SENSOR.T)
+    assert tilt(located(frame), held @ OPTICAL_FROM_SENSOR.T) < 1
+
+
+@pytest.mark.parametrize("roll", [0, 90, 180, 270])
+def test_a_bag_of_a_rolled_depth_camera_is_levelled_by_its_later_views(roll, tmp_path):
+    def view(time):
+        frame = looking(OFFICE if time else OFFICE[:1], pose(roll, 20, 300 * time, (0, 0, 1.4)))
+        return rec.cloud(time, transform(OPTICAL_FROM_SENSOR, frame.points), "camera_optical")
+
+    frames, _ = rec.read(tmp_path, rec.changed(rec.drive("/tf", "/tf_static"), rec.POINTS, view))
+    assert tilt(located(frames[0]), pose(roll, 20) @ OPTICAL_FROM_SENSOR.T) < 2
 
 
 @pytest.mark.parametrize("body", ["base_link", "camera_optical"])

@@ -146,7 +146,10 @@ def _up_without_poses(frame: Frame, returns: np.ndarray, told: Up | None) -> Up:
     if told and told.source in ("gravity", "survey"):
         return told
     sample = Sample.of(frame, returns, np.eye(4))
-    ground = find_up([sample], [told.direction] if told else [], partial(_told_score, told))
+    prior = (
+        partial(_level_score, sample.tops[0]) if frame.sensor == "depth" and not told else partial(_told_score, told)
+    )
+    ground = find_up([sample], [told.direction] if told else [], prior)
     found = _weigh(sample, ground, told)
     return found if found is told else _snapped(found, np.eye(3), _ROAD)
 
@@ -205,6 +208,11 @@ def _told_score(told: Up | None, up: np.ndarray) -> float:
     if told.source == "base":
         return max(near(up, told.direction) + _BASE, 0)
     return -10 * max(angle_between(up, told.direction) / _ROUGH - 1, 0) ** 2 + near(up, told.direction, 45)
+
+
+def _level_score(top: np.ndarray, up: np.ndarray) -> float:
+    """Favours a level camera. In one view a wall looks like a floor seen from straight above, which is rarer."""
+    return max(near(up, top, 10) + 1, 0)
 
 
 def _axis_score(up: np.ndarray, axes: np.ndarray) -> float:

@@ -42,7 +42,9 @@ class Sample:
     def of(frame: Frame, returns: np.ndarray, shared_from_sensor: np.ndarray) -> "Sample":
         """Makes a sample from [N, 3] of the frame's returns, and its [4, 4] pose."""
         cameras = [image.camera_from_sensor[:3, :3] for image in frame.images]
-        cameras = cameras or [OPTICAL_FROM_SENSOR[:3, :3]] * (frame.sensor == "depth")
+        if not cameras and frame.sensor == "depth":  # It looks along x, or along z if its cloud is in an optical frame.
+            x, _, z = np.median(returns, axis=0)
+            cameras = [np.eye(3) if z > abs(x) else OPTICAL_FROM_SENSOR[:3, :3]]
         return Sample(Surfaces.of(returns), frame.sensor, tuple(cameras), shared_from_sensor[:3, :3])
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from panogs_ros.config.input import InputSettings
-from panogs_ros.core.frame import Frame
+from panogs_ros.core.frame import Frame, Up
 from panogs_ros.ingest.calibration_files import CameraCalibration
 from panogs_ros.sources.bag.clocks import SHARED, settle_clocks
 from panogs_ros.sources.bag.plain_folder import with_own_files
@@ -13,6 +13,8 @@ from panogs_ros.sources.bag.playback import Playback
 from panogs_ros.sources.bag.recording import Recording
 from panogs_ros.sources.bag.survey import Survey
 from panogs_ros.sources.source import Source
+
+_SURVEYED = 12  # frames from across the recording that show which way a depth camera is rolled
 
 
 class BagSource(Source):
@@ -64,6 +66,17 @@ class BagSource(Source):
         self.stats.reset_counts()
         files = self.survey.recording.streams.get(self.topics.scans)
         names = dict(zip(files.stamps, files.files, strict=True)) if files else {}
-        for frame in self.prepare().frames(self.stats, self.survey.settings.stride):
+        for number, frame in enumerate(self.prepare().frames(self.stats, self.survey.settings.stride)):
+            frame = frame if number else self._with_up(frame)
             yield replace(frame, name=names[frame.stamp].stem) if frame.stamp in names else frame
         self.survey.report_damage()
+
+    def _with_up(self, first: Frame) -> Frame:
+        """Adds the up direction to a depth camera's first frame, if nothing tells it. One view alone can mislead."""
+        is_told = first.up or first.world_from_sensor is not None or self.survey.settings.up != "auto"
+        if is_told or first.sensor != "depth":
+            return first
+        from panogs_ros.odometry.levelling import survey_start  # `panogs inspect` starts faster without it.
+
+        up = survey_start([first, *Playback(self.survey, {}).samples(_SURVEYED)[1:]])
+        return first if up is None else replace(first, up=Up(up, "survey"))
