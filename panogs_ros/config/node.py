@@ -1,4 +1,4 @@
-"""Settings that only the ROS nodes use."""
+"""Settings of the ROS nodes. The export of Nav2 maps also reads the two for the costmap."""
 
 from pydantic import Field
 

@@ -16,6 +16,7 @@ from panogs_ros.scene_graph import tuning
 from panogs_ros.scene_graph.place import Place, outline_of
 
 _MIDDLE = tuning.AREA_TILE // 2  # The origin lies in the middle of a tile, so the first street is not cut lengthwise.
+_SAMPLES = 20  # cells of a patch that tell whether it is the floor of some rooms
 _SEEN = 0.2  # the least share of the cells around a cell in which ground was seen; a LiDAR's rings leave gaps
 
 
@@ -32,12 +33,18 @@ def find_areas(known: LabelledMap, rooms: Sequence[Room] = ()) -> tuple[Place, .
                 float(np.median(heights[seen]) + known.origin[2]),
             )
             outline = (outline_of(mask, 1) + corner) * tuning.AREA_CELL + known.origin[:2]
-            middle = Boxes([Candidate(0, np.r_[outline.mean(0), floor + 1], np.ones(3), 0, 1)])
-            if not any(within(middle, room)[0] > tuning.LIKELY for room in rooms):
+            cells = np.argwhere(seen)[:: seen.sum() // _SAMPLES + 1, ::-1] + corner
+            if not (rooms and _lies_in(rooms, cells * tuning.AREA_CELL + known.origin[:2], floor)):
                 score = float(np.mean(labels[seen] == label)) if label else 0.0
                 areas.append(Place(names.get(label, ""), outline, floor, kind="area", score=score))
                 rims.append(np.argwhere(mask & ~ndimage.binary_erosion(mask))[:, ::-1] + corner)
     return tuple(replace(area, neighbours=touched) for area, touched in zip(areas, _touching(rims), strict=True))
+
+
+def _lies_in(rooms: Sequence[Room], places: np.ndarray, floor: float) -> bool:
+    """Whether most of some [N, 2] places on the ground are in a room."""
+    boxes = Boxes([Candidate(0, np.r_[place, floor + 1], np.ones(3), 0, 1) for place in places])
+    return bool(np.max([within(boxes, room) for room in rooms], axis=0).mean() > tuning.LIKELY)
 
 
 def _ground_tiles(known: LabelledMap) -> dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]:

@@ -44,8 +44,8 @@ def draw_plan(storey: Storey, voxel: float) -> FloorPlan | None:
         kept = np.flatnonzero((heights > -tuning.LAYER) & (heights < tuning.HEADROOM))
         cells = ((points[kept, :2] - corner) / cell).astype(np.int32)
         bands[(heights[kept] / tuning.BAND).astype(int).clip(0, len(bands) - 1), cells[:, 1], cells[:, 0]] = True
-        # Only the lines to the lower half of the points count, since higher ones pass through windows and mirrors.
-        lower = np.argsort(heights[kept])[: len(kept) // 2 : len(kept) // (2 * tuning.SIGHT_LINES) + 1]
+        lower = np.flatnonzero(heights[kept] < tuning.SIGHT_HEIGHT)
+        lower = lower[:: len(lower) // tuning.SIGHT_LINES + 1]
         starts = ((origins[kept[lower], :2] - corner) / cell).astype(np.int32)
         cv2.polylines(seen, list(np.stack([starts, cells[lower]], 1)), False, 1)
     seen |= bands.any(0)

@@ -93,7 +93,8 @@ def _place_node(name: str, place: Place) -> Node:
 
 def _in_places(instances: Sequence[Instance], located: dict[str, Place]) -> Iterator[Edge]:
     """Puts each object in the one place that holds it best. Of two that hold it fully, the smaller one wins."""
-    tree, best = KDTree(np.reshape([one.center[:2] for one in instances], (-1, 2))), {}
+    tree = KDTree(np.reshape([one.center[:2] for one in instances], (-1, 2)))
+    best: dict[int, tuple[float, float, str]] = {}
     for name, place in located.items():
         centre, sides, _ = least_rectangle(place.outline)
         near = [instances[row] for row in tree.query_ball_point(centre, np.linalg.norm(sides) / 2 + tuning.WALL_DEPTH)]
@@ -122,7 +123,7 @@ def _between_objects(instances: Sequence[Instance]) -> Iterator[Edge]:
             fits = relations.holds(relation, boxes, landmarks, np.ones(len(others))) * allowed
             for row, column in np.ndindex((best := np.argsort(-fits, kind="stable")[:, :most]).shape):
                 if (fit := float(fits[row, best[row, column]])) >= tuning.LIKELY:
-                    source, target = instances[batch[row]], instances[others[best[row, column]]]
+                    source, target = instances[batch[row]], instances[int(others[best[row, column]])]
                     pair = min(source.id, target.id), max(source.id, target.id)
                     if relation == "on" or pair not in found:
                         found[pair] = Edge(_name(source), _name(target), relation, fit)

@@ -20,6 +20,7 @@ HEADROOM = 2.0  # metres; higher points are left out, so that the wall above a d
 WALL_BANDS = 3  # that a wall fills; a table top or a lamp fills fewer
 WALL_HEIGHT = 1.25  # metres that a wall reaches; desks, sofas and counters are lower
 PILLAR = 0.6  # metres; what stands free and is narrower, such as a person, divides no rooms
+SIGHT_HEIGHT = 0.3  # metres; a line of sight to a higher point may pass through a window or a mirror, and is not used
 SIGHT_LINES = 10_000  # for each submap; they fill in the floor between the rings of a LiDAR
 
 # Rooms.
