@@ -6,23 +6,24 @@ from scipy.spatial.transform import Rotation
 
 
 def rigid(rotation: np.ndarray | None = None, translation: np.ndarray | None = None) -> np.ndarray:
-    """Builds a transform from a [3, 3] rotation and a [3] translation."""
-    matrix = np.eye(4)
+    """Builds a transform from a [3, 3] rotation and a [3] translation, or a stack of them from stacks."""
+    matrix = np.eye(4) if np.ndim(rotation) < 3 else np.tile(np.eye(4), (*np.shape(rotation)[:-2], 1, 1))
     if rotation is not None:
-        matrix[:3, :3] = rotation
+        matrix[..., :3, :3] = rotation
     if translation is not None:
-        matrix[:3, 3] = translation
+        matrix[..., :3, 3] = translation
     return matrix
 
 
 def from_rotvec(rotvec: ArrayLike, translation: ArrayLike = (0, 0, 0)) -> np.ndarray:
-    """Builds a transform from a rotation vector in radians and a translation."""
+    """Builds a transform from a rotation vector in radians and a translation, or a stack of them from stacks."""
     return rigid(Rotation.from_rotvec(rotvec).as_matrix(), np.asarray(translation))
 
 
 def nearest_rigid(matrix: np.ndarray) -> np.ndarray:
-    """Returns the rigid transform nearest to a matrix whose rotation is rounded or averaged."""
-    return rigid(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
+    """Returns the rigid transform nearest to each [..., 4, 4] matrix whose rotation is rounded or averaged."""
+    left, _, right = np.linalg.svd(matrix[..., :3, :3])
+    return rigid(left @ right, matrix[..., :3, 3])
 
 
 def invert(target_from_source: np.ndarray) -> np.ndarray:

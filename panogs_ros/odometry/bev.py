@@ -10,9 +10,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
 
-from panogs_ros.core.geometry import invert, rigid, transform
+from panogs_ros.core.geometry import from_rotvec, invert, transform
 from panogs_ros.core.groups import variety
 from panogs_ros.voxels.ground import STEEPEST, heights_above_ground
 
@@ -126,4 +125,4 @@ def _search(
 def _pose(yaws: np.ndarray, x: int, y: int, cell: float) -> np.ndarray:
     """Returns the large_from_small that one cell of a search's result stands for."""
     shift = cell * np.array([x - len(yaws) // 2, y - len(yaws) // 2, 0])
-    return rigid(Rotation.from_rotvec([0, 0, yaws[x, y]]).as_matrix(), shift)
+    return from_rotvec([0, 0, yaws[x, y]], shift)

@@ -4,9 +4,8 @@ from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from panogs_ros.core.geometry import rigid, yaw_of
+from panogs_ros.core.geometry import nearest_rigid, rigid, yaw_of
 from panogs_ros.core.trajectory import Trajectory
 from panogs_ros.motion import Tracks
 from panogs_ros.odometry.pose_graph import PoseGraph, PoseGraphState
@@ -84,8 +83,7 @@ class CorrectedPath:
         """Returns the whole path with the corrections applied."""
         stamps, poses = np.array(self.stamps, np.int64), np.array(self.poses)
         if self._has_moved:
-            poses = self._corrections(np.arange(len(poses))) @ poses
-            poses[:, :3, :3] = Rotation.from_matrix(poses[:, :3, :3]).as_matrix()
+            poses = nearest_rigid(self._corrections(np.arange(len(poses))) @ poses)
         return Trajectory(stamps, poses)
 
     def corrected(self, tracks: Tracks) -> Tracks:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from panogs_ros.core.geometry import rigid, squared_lengths, transform
+from panogs_ros.core.geometry import nearest_rigid, rigid, squared_lengths, transform
 from panogs_ros.odometry.bev import match_scan
 from panogs_ros.odometry.point_to_plane import MIN_SUPPORT, move, solve
-from panogs_ros.odometry.registration import orthonormal, thin
+from panogs_ros.odometry.registration import thin
 from panogs_ros.odometry.voxel_map import VoxelMap, one_per_voxel
 
 _ICP_POINTS = 1500  # more fit KITTI no better
@@ -71,7 +71,7 @@ class PlaneMap:
         chosen = one_per_voxel(np.ascontiguousarray(points, np.float32), self.voxel / 2)
         chosen = chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), _ICP_POINTS)).astype(int)]
         gains = np.ones(len(chosen)) if lags is None else 1 + lags[chosen].astype(float)
-        rotation, position = orthonormal(guess)[:3, :3], guess[:3, 3]
+        rotation, position = nearest_rigid(guess)[:3, :3], guess[:3, 3]
         arms = points.take(chosen, 0) @ rotation.T  # about the sensor, in the map's axes
         spread = _spread(arms, self.voxel) if traffic else np.ones(len(arms))
         finest, stale, own_normals = _FINEST * self.voxel, np.inf, None

@@ -11,7 +11,7 @@ from kiss_icp.voxelization import voxel_down_sample
 from scipy.spatial import cKDTree
 
 from panogs_ros.core.frame import Frame
-from panogs_ros.core.geometry import invert, rigid, squared_lengths, transform
+from panogs_ros.core.geometry import invert, nearest_rigid, squared_lengths, transform
 from panogs_ros.odometry.bev import SCAN_CELLS, cells_of, match_scan, scan_view
 
 MIN_POINTS = 30  # returns; fewer cannot fix a pose
@@ -52,7 +52,10 @@ def voxel_size(points: np.ndarray) -> float:
 
 
 class PointMap:
-    """A local map of points for point-to-point ICP. It reaches 100 voxels from the sensor."""
+    """A local map of points for point-to-point ICP. It reaches 100 voxels from the sensor.
+
+    KISS-ICP aborts the process on an inexact rotation, so each pose goes through `nearest_rigid` first.
+    """
 
     def __init__(self, voxel: float) -> None:
         self.voxel, self.reach = voxel, 100 * voxel
@@ -61,7 +64,7 @@ class PointMap:
 
     def add(self, points: np.ndarray, map_from_sensor: np.ndarray) -> None:
         """Adds a scan's [N, 3] points, and forgets what is out of reach."""
-        self._voxels.update(np.ascontiguousarray(points, np.float64), orthonormal(map_from_sensor))
+        self._voxels.update(np.ascontiguousarray(points, np.float64), nearest_rigid(map_from_sensor))
 
     def points(self) -> np.ndarray:
         """Returns the map's [M, 3] points."""
@@ -76,7 +79,7 @@ class PointMap:
             moved = self._icp.align_points_to_map(points, self._voxels, pose, 3 * sigma, sigma)
             return moved if np.isfinite(moved).all() else pose
 
-        return _settle(step, orthonormal(guess), self.voxel)
+        return _settle(step, nearest_rigid(guess), self.voxel)
 
     def search(self, points: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """Returns map_from_sensor like `align`, from a guess that may be 5 voxels and 15 degrees off."""
@@ -99,16 +102,10 @@ def _settle(step: Callable[[np.ndarray], np.ndarray], pose: np.ndarray, voxel: f
             results, changes = (np.diff(each, axis=0) for each in zip(*past, strict=True))
             leap = -np.tensordot(np.linalg.lstsq(changes.T, change, rcond=0.01)[0], results, 1)
         reach = np.linalg.norm(leap * weights)
-        pose = orthonormal(result + leap * min(1, _MAX_LEAP * size / max(reach, 1e-12)))
+        pose = nearest_rigid(result + leap * min(1, _MAX_LEAP * size / max(reach, 1e-12)))
         if (size + reach if len(past) > 1 else _MAX_LEAP * size) < _SETTLED:
             break
     return pose
-
-
-def orthonormal(pose: np.ndarray) -> np.ndarray:
-    """Returns the pose with the nearest true rotation. KISS-ICP aborts the process on an inexact one."""
-    left, _, right = np.linalg.svd(pose[:3, :3])
-    return rigid(left @ right, pose[:3, 3])
 
 
 @dataclass(frozen=True, eq=False)

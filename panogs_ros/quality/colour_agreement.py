@@ -153,8 +153,6 @@ def _poses_at(path: Trajectory, stamp: int, seconds: np.ndarray) -> np.ndarray:
     times, places = (path.stamps - stamp) / 1e9, path.poses[:, :3, 3]
     after = np.clip(np.searchsorted(times, seconds), 1, len(times) - 1)
     fraction = (seconds - times[after - 1]) / (times[after] - times[after - 1])
-    poses = np.tile(np.eye(4), (len(seconds), 1, 1))
-    poses[:, :3, 3] = places[after - 1] + fraction[:, None] * (places[after] - places[after - 1])
+    positions = places[after - 1] + fraction[:, None] * (places[after] - places[after - 1])
     rotations = Slerp(times, Rotation.from_matrix(path.poses[:, :3, :3]))
-    poses[:, :3, :3] = rotations(seconds.clip(*times[[0, -1]])).as_matrix()
-    return poses
+    return rigid(rotations(seconds.clip(*times[[0, -1]])).as_matrix(), positions)

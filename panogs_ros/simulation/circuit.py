@@ -4,9 +4,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from panogs_ros.core.geometry import rigid
+from panogs_ros.core.geometry import from_rotvec, rigid
 from panogs_ros.simulation.layout import BLOCK, KERB, block, walker
 from panogs_ros.simulation.materials import PAVEMENT, ROAD
 from panogs_ros.simulation.parts import Material, group, part, transformed
@@ -74,6 +73,4 @@ class Circuit(Street):
 
 
 def _turns(yaws: float | np.ndarray) -> np.ndarray:
-    turns = np.tile(np.eye(4), (*np.shape(yaws), 1, 1))
-    turns[..., :3, :3] = Rotation.from_rotvec(np.multiply.outer(yaws, (0, 0, 1))).as_matrix()
-    return turns
+    return from_rotvec(np.multiply.outer(yaws, (0, 0, 1)))

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.core.frame import Frame
-from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.core.geometry import from_rotvec, invert
 
 _SCALE = 0.005  # the share by which each step is too long
 _BIAS = np.array([0, 2e-5, 1e-4])  # radians a metre, about x, y and z
@@ -25,7 +24,7 @@ def drifting(frames: Iterable[Frame], strength: float = 1.0, seed: int = 0) -> I
         metres, last = np.linalg.norm(step), pose
         turn = _BIAS * metres + random.normal(0, _NOISE) * np.sqrt(metres)
         shift = _SCALE * step + random.normal(0, _SLIP, 3) * np.sqrt(metres)
-        error = rigid(Rotation.from_rotvec(strength * turn).as_matrix(), strength * shift)
+        error = from_rotvec(strength * turn, strength * shift)
         odometry_from_world = odometry_from_world @ pose @ error @ invert(pose)
         images = tuple(replace(i, world_from_sensor=odometry_from_world @ i.world_from_sensor) for i in frame.images)
         yield replace(frame, world_from_sensor=odometry_from_world @ pose, images=images)

@@ -7,11 +7,10 @@ from functools import lru_cache, partial
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.core.geometry import from_rotvec, invert, rigid
 from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.tracing import shade
 
@@ -55,8 +54,7 @@ class Mount:
 def mount(name: str = "camera", width: int = 640, height: int = 384, yaw: float = 0.0, **timing: float) -> Mount:
     """An ideal camera with a 90 degree view, just under the LiDAR, turned left by `yaw` radians."""
     camera = Camera(name, width, height, width / 2, width / 2, (width - 1) / 2, (height - 1) / 2)
-    heading = Rotation.from_euler("z", yaw).as_matrix()
-    lidar_from_body = rigid(heading, heading @ (0.1, 0.0, -0.15))
+    lidar_from_body = from_rotvec((0, 0, yaw)) @ rigid(translation=np.array([0.1, 0.0, -0.15]))
     return Mount(Lens(camera), OPTICAL_FROM_SENSOR @ invert(lidar_from_body), **timing)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from panogs_ros.core.geometry import rigid
 from panogs_ros.simulation.layout import street_scene
 from panogs_ros.simulation.sensors import Lidar, Mount, mount
 from panogs_ros.simulation.simulator import Simulator
@@ -42,10 +43,8 @@ class Street(Simulator):
         y = 0.6 * np.sin(x / 4.3) ** 3 + 0.08 * (np.cos(x / 1.13) - 1)
         yaw = np.arctan(1.8 / 4.3 * np.sin(x / 4.3) ** 2 * np.cos(x / 4.3) - 0.08 / 1.13 * np.sin(x / 1.13))
         sway = 0.004 * np.sin(0.71 * x), 0.004 * np.sin(1.09 * x)
-        poses = np.tile(np.eye(4), (*np.shape(time), 1, 1))
-        poses[..., :3, :3] = Rotation.from_euler("xyz", np.stack([*sway, yaw], -1)).as_matrix()
-        poses[..., :3, 3] = np.stack([x, y, np.full_like(x, LIDAR_HEIGHT)], -1)
-        return poses
+        rotations = Rotation.from_euler("xyz", np.stack([*sway, yaw], -1)).as_matrix()
+        return rigid(rotations, np.stack([x, y, np.full_like(x, LIDAR_HEIGHT)], -1))
 
     def scene(self, time: float) -> np.ndarray:
         return street_scene(self.seed, self.pose(time)[0, 3], time)

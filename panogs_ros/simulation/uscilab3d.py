@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from pypcd4 import PointCloud
-from scipy.spatial.transform import Rotation
 
 from panogs_ros.core.camera import Camera
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.core.geometry import invert, rigid
+from panogs_ros.core.geometry import from_rotvec, invert
 from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.bag import write_bag
 from panogs_ros.simulation.parts import CLASSES
@@ -39,7 +38,7 @@ def uscilab3d_mounts(width: int = 1280) -> list[Mount]:
     mounts = []
     for n, (*intrinsics, k1, k2, yaw) in enumerate(RIG):
         camera = Camera(f"cam{n + 1}", 1280, 720, *intrinsics).resized(width, width * 9 // 16)
-        body = rigid(Rotation.from_euler("z", yaw, degrees=True).as_matrix(), np.array([0, 0, -0.16]))
+        body = from_rotvec((0, 0, np.radians(yaw)), (0, 0, -0.16))
         lens = Lens(camera, distortion=(k1, k2, 0, 0, 0))
         mounts.append(Mount(lens, OPTICAL_FROM_SENSOR @ invert(body), 15.0, 0.013 * n, 1 - 0.06 * n))
     return mounts
