@@ -1,12 +1,12 @@
 """A drive along a straight corridor, where only the recesses in the walls show how far the robot has come."""
 
-from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from panogs_ros.simulation.parts import Material, group, part
-from panogs_ros.simulation.sensors import SWEEP, Lidar, Mount
+from panogs_ros.simulation.sensors import SWEEP, Lidar
 from panogs_ros.simulation.street import Street
 from panogs_ros.simulation.tracing import HORIZON
 
@@ -19,7 +19,7 @@ class Corridor(Street):
     """A corridor with a recess in both walls every `spacing` metres.
 
     With None the walls are smooth, and no LiDAR can measure the speed. The ends are out of the LiDAR's range. `width`,
-    `height` and `lidar_height` are in metres.
+    `height` and `lidar_height` are in metres. The other `options` are those of `Street`.
     """
 
     def __init__(
@@ -30,14 +30,11 @@ class Corridor(Street):
         width: float = 2.4,
         height: float = 2.7,
         lidar_height: float = 0.7,
-        image_size: tuple[int, int] = (640, 384),
-        mounts: Sequence[Mount] | None = None,
         lidar: Lidar = VLP16,
         speed: float = 1.0,
-        seed: int = 0,
-        posed: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(frames, image_size=image_size, mounts=mounts, lidar=lidar, speed=speed, seed=seed, posed=posed)
+        super().__init__(frames, lidar=lidar, speed=speed, **options)
         self._spacing, self._width, self._height, self._lidar_height = spacing, width, height, lidar_height
 
     def pose(self, time: float | np.ndarray) -> np.ndarray:

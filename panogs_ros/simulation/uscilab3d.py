@@ -2,20 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 import numpy as np
 from pypcd4 import PointCloud
 
-from panogs_ros.core.camera import Camera
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
 from panogs_ros.core.geometry import from_rotvec, invert
-from panogs_ros.ingest.lens import Lens
 from panogs_ros.simulation.bag import write_bag
 from panogs_ros.simulation.parts import CLASSES
 from panogs_ros.simulation.sensors import Mount
 from panogs_ros.simulation.simulator import Simulator, stamp_at
+from panogs_ros.sources.uscilab3d import LENSES
 
 DATE, DAY = "2023_07_05", 86400.0
 CLOCKS = (0.0, 277 * DAY + 0.37, 277 * DAY + 2.81, -28 * DAY - 1.23, -28 * DAY - 7.56)  # seconds, as in their sample
@@ -24,22 +24,15 @@ LABEL_IDS = {
     "road": 78, "sidewalk": 44, "grass": 5, "building": 14, "car": 48,
     "tree": 13, "bush": 41, "pole": 25, "bench": 3, "person": 24,
 }  # fmt: skip
-RIG = [  # fx, fy, cx, cy, k1, k2 and the yaw in degrees, of each camera
-    (641.5821, 641.0116, 634.7323, 366.3152, -0.0610, 0.0587, 86.8),
-    (653.7005, 653.1886, 624.2886, 374.0093, -0.0303, 0.0774, 159.3),
-    (647.6335, 647.0084, 641.4748, 374.8375, -0.0404, 0.0596, -57.5),
-    (666.9982, 665.5787, 641.2684, 367.7312, -0.0155, 0.1116, -129.4),
-    (649.4308, 648.6708, 639.5211, 366.2651, -0.0445, 0.0685, 14.4),
-]
+YAWS = (86.8, 159.3, -57.5, -129.4, 14.4)  # degrees, of each camera
 
 
 def uscilab3d_mounts(width: int = 1280) -> list[Mount]:
     """The five cameras at 15 Hz, each with its own shutter phase and exposure, scaled to `width` pixels."""
     mounts = []
-    for n, (*intrinsics, k1, k2, yaw) in enumerate(RIG):
-        camera = Camera(f"cam{n + 1}", 1280, 720, *intrinsics).resized(width, width * 9 // 16)
+    for n, (published, yaw) in enumerate(zip(LENSES.values(), YAWS, strict=True)):
         body = from_rotvec((0, 0, np.radians(yaw)), (0, 0, -0.16))
-        lens = Lens(camera, distortion=(k1, k2, 0, 0, 0))
+        lens = replace(published, camera=published.camera.resized(width, width * 9 // 16))
         mounts.append(Mount(lens, OPTICAL_FROM_SENSOR @ invert(body), 15.0, 0.013 * n, 1 - 0.06 * n))
     return mounts
 
