@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 # torch, OpenCV, the dynamic loader and the thread library each have their own error, and only its text tells.
 _NO_MEMORY = re.compile(
@@ -15,6 +16,18 @@ _ADVICE = "Free some memory, raise the limit (ulimit -v), or lower --quality. `p
 
 class InputError(Exception):
     """A mistake in what the user gave. The message names the cause and the fix."""
+
+
+class InTheWayError(InputError):
+    """A file of the user's lies where panogs must write."""
+
+    @classmethod
+    def of(cls, path: Path) -> "InTheWayError":
+        """Makes the error for this file."""
+        return cls(
+            f"{path} is in the way. panogs did not write it, or it has been changed since. "
+            "Move it, or name another output."
+        )
 
 
 class OutOfMemoryError(MemoryError):

@@ -13,14 +13,13 @@ from panogs_ros.batch.recordings import BatchInput
 from panogs_ros.checkpoints.settings import first_difference, job_settings
 from panogs_ros.config import Config
 from panogs_ros.core.run_stats import RunStats
-from panogs_ros.errors import InputError
+from panogs_ros.errors import InputError, InTheWayError
 from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.quality.verdict import Verdict
 from panogs_ros.sources import open_source
 from panogs_ros.store.folder import holds_map, peek_json, staged
 from panogs_ros.store.lock import LOCK
 from panogs_ros.store.output_folder import claim, clear_derived, has_scan_labels
-from panogs_ros.store.own_files import InTheWayError
 
 if TYPE_CHECKING:
     from panogs_ros.models.loading import Models

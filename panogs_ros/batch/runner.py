@@ -11,11 +11,10 @@ from panogs_ros.batch.cluster import choose_resources, connected
 from panogs_ros.batch.job import Job, Loader
 from panogs_ros.batch.recordings import BatchInput
 from panogs_ros.config import Config
-from panogs_ros.errors import InputError
+from panogs_ros.errors import InputError, InTheWayError
 from panogs_ros.language.vocabulary import load_vocabulary
 from panogs_ros.store.folder import peek_json, staged
 from panogs_ros.store.lock import locked
-from panogs_ros.store.own_files import InTheWayError
 
 SUMMARY = "batch.json"
 ATTEMPTS = 3  # for a recording whose worker dies; a recording that raises an error is not tried again

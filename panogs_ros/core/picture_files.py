@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 from PIL.PngImagePlugin import PngInfo
 
-from panogs_ros.errors import InputError
+from panogs_ros.errors import InTheWayError
 
 _KEY = "panogs"  # the PNG text entry that holds a checksum of the pixels; an edited picture no longer matches it
 
@@ -23,12 +23,9 @@ def save_picture(path: Path, pixels: np.ndarray) -> None:
 
 
 def check_picture_path(path: Path) -> None:
-    """Raises InputError unless the path is free, an empty file, or an unchanged picture from `save_picture`."""
+    """Raises InTheWayError unless the path is free, an empty file, or an unchanged picture from `save_picture`."""
     if os.path.lexists(path) and (path.is_symlink() or not path.is_file() or not _is_replaceable(path)):
-        raise InputError(
-            f"{path} is in the way. panogs did not write it, or it has been changed since. "
-            "Move it, or name another output."
-        )
+        raise InTheWayError.of(path)
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -56,8 +56,7 @@ def export(
             (written := stage / relative).mkdir(parents=True)
             for labels in writer.write(_scans(map_, frames, entry), written, map_.vocabulary, ids):
                 points += np.bincount(labels, minlength=len(points))
-            if ids.changes:
-                ids.write(written / ID_TABLE)
+            ids.write(written / ID_TABLE)
             entry.points = {label: int(points[label]) for label in np.flatnonzero(points).tolist()}
             catalogue.sequences[name] = entry
             (stage / CATALOGUE).write_text(catalogue.model_dump_json(), "utf-8")

@@ -9,13 +9,13 @@ import numpy as np
 
 from panogs_ros.core.frame import Frame, Scan
 from panogs_ros.core.geometry import transform
+from panogs_ros.errors import InTheWayError
 from panogs_ros.export.short_ids import ShortIds
 from panogs_ros.map.labelled_map import LabelledMap
 from panogs_ros.odometry.localiser import replay
 from panogs_ros.odometry.registration import usable
 from panogs_ros.store.folder import SCAN_LABELS
 from panogs_ros.store.output_folder import ID_TABLE, LABEL_FOLDERS, label_obstacles, own_files
-from panogs_ros.store.own_files import InTheWayError
 
 STATIC, MOVING = 9, 251  # the values in motion files, as in SemanticKITTI's benchmark of moving objects
 
@@ -79,6 +79,5 @@ def staged_scan_labels(map_: LabelledMap, frames: Iterable[Frame], folder: Path)
     with own_files(folder).adding(replacing=SCAN_LABELS) as stage:
         for labelled in label_scans(map_, frames):
             labelled.write(stage, labelled.scan.frame.name, ids)
-        if ids.changes:
-            ids.write(stage / ID_TABLE)
+        ids.write(stage / ID_TABLE)
         yield

@@ -40,9 +40,10 @@ class ShortIds:
         return np.array([numbers[id_] for id_ in present.tolist()], np.uint32)[rows]
 
     def write(self, path: Path) -> None:
-        """Writes the table of the numbers that differ from their ids, as CSV."""
-        rows = [("from_scan", "number", "id"), *self.changes]
-        path.write_text("".join(f"{scan},{number},{id_}\n" for scan, number, id_ in rows))
+        """Writes the table of the numbers that differ from their ids, as CSV. If none does, it writes no file."""
+        if self.changes:
+            rows = [("from_scan", "number", "id"), *self.changes]
+            path.write_text("".join(f"{scan},{number},{id_}\n" for scan, number, id_ in rows))
 
     def _give(self, scan: str, number: int, id_: int) -> int:
         if self._holders[number] != id_:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from panogs_ros.errors import InputError
+from panogs_ros.errors import InputError, InTheWayError
 from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
 from panogs_ros.store.folder import (
     ALWAYS_DERIVED,
@@ -24,7 +24,7 @@ from panogs_ros.store.folder import (
     is_index,
     peek_json,
 )
-from panogs_ros.store.own_files import InTheWayError, OwnFiles, files_under
+from panogs_ros.store.own_files import OwnFiles, files_under
 
 *LABEL_FOLDERS, ID_TABLE = SCAN_LABELS
 

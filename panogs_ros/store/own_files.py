@@ -9,23 +9,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from panogs_ros.errors import InputError
+from panogs_ros.errors import InputError, InTheWayError
 from panogs_ros.store.folder import PARTIAL, flush, staged, writing
 
 FILE_LIST = ".panogs.files"
 _CACHED_CHECKSUMS = 1 << 16  # files; one command asks about the same files several times
-
-
-class InTheWayError(InputError):
-    """A file of the user's lies where panogs must write."""
-
-    @classmethod
-    def of(cls, path: Path) -> "InTheWayError":
-        """Makes the error for this file."""
-        return cls(
-            f"{path} is in the way. panogs did not write it, or it has been changed since. "
-            "Move it, or name another output."
-        )
 
 
 class OwnFiles:
