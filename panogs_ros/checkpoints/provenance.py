@@ -1,7 +1,6 @@
 """Records what a map is made from, so that a run is resumed only with the same input and settings."""
 
 import zlib
-from collections import Counter
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 from panogs_ros.checkpoints.settings import first_difference, job_settings
 from panogs_ros.config import Config
 from panogs_ros.core.frame import Frame
-from panogs_ros.core.run_stats import Check
 from panogs_ros.errors import InputError
 from panogs_ros.map.map_data import MapData
 from panogs_ros.odometry.localiser import on_path
@@ -61,14 +59,3 @@ class Provenance:
             self.add(frame)
         if len(self.checksums) != len(stamps) or self.checksums[-1] != run["input"]["checksum"]:
             raise OtherJobError.of(output, "it was made from other input")
-
-    def restore_stats(self, contents: MapData) -> None:
-        """Adds the earlier run's statistics to this run's. What the source has counted again is not counted twice."""
-        stats, run = self._stats, contents.run
-        stats.chosen |= run["chosen"] | stats.chosen
-        stats.counts |= Counter(run["counts"] | dict(stats.counts) | {"scans mapped": len(self.checksums)})
-        stats.dropped |= Counter(run["dropped"] | dict(stats.dropped))
-        stats.seconds |= run["seconds"]
-        stats.notices[:] = dict.fromkeys([*run["notices"], *stats.notices])
-        stats.faults |= run.get("faults", {}) | stats.faults
-        stats.checks |= {one["name"]: Check(**one) for one in run.get("measures", [])} | stats.checks

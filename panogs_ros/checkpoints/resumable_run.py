@@ -46,7 +46,7 @@ class ResumableRun:
         if stored.builder_state or stored.contents.finished:
             self.stored, self.provenance = stored, provenance
         if stored.contents.finished:
-            provenance.restore_stats(stored.contents)
+            self._source.stats.restore(stored.contents.run, len(provenance.checksums))
 
     def restore(self, mapper: Mapper) -> None:
         """Brings a new mapper to the point at which the recovered run stopped."""
@@ -54,7 +54,7 @@ class ResumableRun:
             contents, state = self.stored.contents, deepcopy(build(self.stored.builder_state, BuilderState))
             stamps = contents.trajectory.stamps
             mapper.resume(contents, state, islice(on_path(self.frames, stamps), len(stamps)))
-            self.provenance.restore_stats(contents)
+            self._source.stats.restore(contents.run, len(stamps))
             self.stored = None
 
     def after_scan(self, mapper: Mapper, scan: Scan) -> None:

@@ -70,6 +70,16 @@ class RunStats:
             "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.copy().items()},
         }
 
+    def restore(self, earlier: dict[str, Any], scans_mapped: int) -> None:
+        """Adds the `as_dict` of a run that this one resumes. What was counted again is not counted twice."""
+        self.chosen |= earlier["chosen"] | self.chosen
+        self.counts |= Counter(earlier["counts"] | dict(self.counts) | {"scans mapped": scans_mapped})
+        self.dropped |= Counter(earlier["dropped"] | dict(self.dropped))
+        self.seconds |= earlier["seconds"]
+        self.notices[:] = dict.fromkeys([*earlier["notices"], *self.notices])
+        self.faults |= earlier.get("faults", {}) | self.faults
+        self.checks |= {one["name"]: Check(**one) for one in earlier.get("measures", [])} | self.checks
+
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         """Adds the time that the `with` block takes to a stage's total."""

@@ -93,7 +93,7 @@ def settle_clocks(survey: Survey, doubt_all: bool = False) -> dict[str, Clock]:
                 doubt = f"{camera} may have its own clock: {guess.doubt}. " if guess.doubt else ""
                 survey.stats.notice(f"{doubt}{error} For now: {guess}.")
             else:
-                survey.faults[camera] = f"{error} It is roughly {guess}."
+                survey.leave_out(camera, f"{error} It is roughly {guess}.")
                 del clocks[camera]
             continue
         if guess.basis == GIVEN:

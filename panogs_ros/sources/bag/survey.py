@@ -104,6 +104,10 @@ class Survey:
             else:
                 self.stats.notice(finding.message)
 
+    def leave_out(self, camera: str, fault: str) -> None:
+        """Records why a camera cannot be used."""
+        self.faults[camera] = fault
+
     def report_damage(self) -> None:
         """Gives a notice for each damaged or missing file that has been found so far."""
         for bag in self.recording.bags:
