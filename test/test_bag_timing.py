@@ -191,7 +191,7 @@ def converted(tmp_path_factory):
 
 def test_motion_tells_an_offset_that_neither_stamps_nor_record_times_do(converted):
     source = opened(converted(2.25, first=0.15))
-    assert source.offsets[IMAGE] / 1e9 == pytest.approx(2.25, abs=0.03)
+    assert source.prepare().offsets[IMAGE] / 1e9 == pytest.approx(2.25, abs=0.03)
     assert [len(frame.images) for frame in source] == [0] * 2 + [1] * 28
     found = inspect([converted(0.2, last=2.75)], InputSettings(), clocks=True)
     pinned = yaml.safe_load(starting_config(found, InputSettings()))["input"]["clock_offsets"]
@@ -201,15 +201,13 @@ def test_motion_tells_an_offset_that_neither_stamps_nor_record_times_do(converte
 @pytest.mark.parametrize("ahead", [0.3, 0.45, -0.25])
 def test_a_small_offset_within_one_bag_is_corrected(converted, ahead):
     source = opened(converted(ahead))
-    assert source.offsets[IMAGE] / 1e9 == pytest.approx(ahead, abs=0.03)
+    assert source.prepare().offsets[IMAGE] / 1e9 == pytest.approx(ahead, abs=0.03)
     assert [len(frame.images) for frame in source] == [1] * 30
 
 
 def test_a_camera_that_only_starts_and_ends_late_keeps_its_clock(tmp_path):
-    assert (
-        opened(write_mcap(tmp_path / "a.mcap", drive(IMAGE, INFO) + camera(times=np.arange(3, 16) / 10))).offsets[IMAGE]
-        == 0
-    )
+    source = opened(write_mcap(tmp_path / "a.mcap", drive(IMAGE, INFO) + camera(times=np.arange(3, 16) / 10)))
+    assert source.prepare().offsets[IMAGE] == 0
 
 
 @pytest.mark.parametrize("given", [1.0, -2.0])

@@ -36,7 +36,7 @@ def run(street, tmp_path_factory):
 
 def test_five_clocks_are_found_and_each_scan_comes_once(run):
     source = open_source(run)
-    offsets = [offset / 1e9 for _, offset in sorted(source.offsets.items())]
+    offsets = [offset / 1e9 for _, offset in sorted(source.prepare().offsets.items())]
     assert np.abs(np.subtract(offsets, CLOCKS)).max() < 0.02
     frames = list(source)
     assert len(frames) == len(source) == SCANS

@@ -80,16 +80,6 @@ class Assembler:
         for name in [] if settings.cameras else self.rig.spare:
             stats.notice(f"The calibration of '{name}' is ignored: no camera in use has that name.")
 
-    @property
-    def sensor_frame(self) -> str:
-        """The TF frame of the range sensor."""
-        return self.poses.sensor
-
-    @property
-    def world_frame(self) -> str | None:
-        """The TF frame that the given poses are in, or None if there are none."""
-        return self.poses.world
-
     def push(self, topic: str, message: Any, received: int) -> list[Frame]:
         """Takes one message, and returns the frames that are now complete.
 

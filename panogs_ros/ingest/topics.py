@@ -34,7 +34,6 @@ class Topics:
     may_have_poses: bool
     notes: tuple[str, ...]
     all_poses: tuple[str, ...]  # to offer where the choice is mistyped
-    imus: tuple[str, ...] = ()  # They show which way is up.
 
     @property
     def depth(self) -> bool:
@@ -80,13 +79,13 @@ def choose_topics(
         notes = [f"{t} is left out: it is infrared, or has no calibration." for t in cameras if t not in usable]
         cameras = usable
     infos = {topic: info for topic, info in infos.items() if topic in (*cameras, scans)}
-    poses = _choose_poses(of(*POSES), settings.poses)
+    offered = of(*POSES)
+    poses = _choose_poses(offered, settings.poses)
     types = {topic: listing[topic] for topic in [scans, *cameras, *poses, *of(IMU)]}
     types |= dict.fromkeys(infos.values(), INFO)
     types |= dict.fromkeys(["/tf_static", "/tf", *(t for t in of(TF) if t.endswith(("/tf", "/tf_static")))], TF)
     may_have_poses = settings.poses.lower() != "none" and any(t in poses or t.endswith("/tf") for t in listing)
-    offered, imus = tuple(of(*POSES)), tuple(of(IMU))
-    return Topics(scans, tuple(cameras), infos, tuple(poses), types, may_have_poses, tuple(notes), offered, imus)
+    return Topics(scans, tuple(cameras), infos, tuple(poses), types, may_have_poses, tuple(notes), tuple(offered))
 
 
 def _choose_scans(

@@ -88,7 +88,7 @@ def _inspect_bags(source: BagSource, found: Inspection, by_motion: bool, all_clo
         survey.check_mounts(samples)
     if samples and samples[0].sensor == "lidar":
         survey.stats.chosen["deskewing"] = "none" if samples[0].point_times is None else "by point times"
-    if probe.world_frame:
+    if probe.poses.world:
         survey.stats.chosen["poses"] = str(probe.poses)
     survey.stats.chosen["cameras"] = ", ".join(usable) or "none"
     found.lacking = survey.obstacles()

@@ -128,7 +128,7 @@ class Subscribers:
             if before and self._started:
                 for topic in set(topics.cameras) - set(before.topics.cameras):
                     stats.notice(f"{topic} came after mapping began, and is not used. Name it in input.cameras.")
-                if before.world_frame is None and before.poses.could_place(before.sensor_frame):
+                if before.poses.world is None and before.poses.could_place(before.poses.sensor):
                     stats.notice("Poses came after mapping began, and are not used. Call reset to map with them.")
             elif before is None or before.topics != topics:
                 for kind in set(topics.types.values()):
@@ -221,6 +221,6 @@ class Subscribers:
         mount = OPTICAL_FROM_SENSOR if assembler.topics.depth else np.eye(4)
         for frame in frames:
             self._started = True
-            where = assembler.tree, assembler.sensor_frame, mount, assembler.world_frame, self._map_frame
+            where = assembler.tree, assembler.poses.sensor, mount, assembler.poses.world, self._map_frame
             self._session.offer(replay.restore(frame, assembler.topics.scans), robot_frames(*where, frame.stamp))
         return None

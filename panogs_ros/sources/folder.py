@@ -156,12 +156,9 @@ def first_file(folder: Path, *names: str) -> Path | None:
 def image_size(files: Iterable[Path], folder: Path) -> tuple[int, int]:
     """The width and height of the first picture that opens."""
     for file in files:
-        try:
-            with PIL.Image.open(file) as image:
-                check_image_size(*image.size, file)
-                return image.size
-        except (OSError, PIL.Image.DecompressionBombError):
-            continue
+        with suppress(OSError, PIL.Image.DecompressionBombError), PIL.Image.open(file) as image:
+            check_image_size(*image.size, file)
+            return image.size
     raise InputError(f"{folder} has no readable images. Download the data set's images and unpack them there.")
 
 

@@ -115,5 +115,5 @@ def _images(survey: Survey, camera: str) -> Iterator[Image]:
     """Yields a camera's images, stamped by its own clock."""
     for _, stamp, message in stamped(survey.recording.records([camera])):
         with suppress(UncalibratedError, UnreadableImageError):
-            image = survey.probe.image(camera, survey.images[camera].stamp, message, survey.probe.sensor_frame)
+            image = survey.probe.image(camera, survey.images[camera].stamp, message, survey.probe.poses.sensor)
             yield replace(image, stamp=stamp, world_from_sensor=None)

@@ -33,11 +33,6 @@ class BagSource(Source):
         self.stats.chosen["input"] = ", ".join(map(str, paths))
         self._playback: Playback | None = None
 
-    @property
-    def offsets(self) -> dict[str, int]:
-        """The nanoseconds by which the clock of each camera in use is ahead."""
-        return dict(self.prepare().offsets)
-
     def prepare(self) -> Playback:
         """Finds the clock offsets and checks the extrinsics, once. This is the slow part of opening."""
         if self._playback is None:

@@ -36,13 +36,11 @@ class SqliteFile:
             raise InputError(f"{path} cannot be read ({error}). {repair_advice(path)}") from error
         self._topics = {number: topic_name(name) for number, name, _ in listed}
         self.types = {topic_name(name): type_name(kind) for _, name, kind in listed}
-        try:
+        with self._noting_damage():
             first, last = (query(f"SELECT {end}(timestamp) FROM messages").fetchone()[0] for end in ("min", "max"))
             query("SELECT length(data) FROM messages ORDER BY id DESC LIMIT 1").fetchall()
             self.span = (END_OF_TIME, 0) if first is None else (first, last)
-        except sqlite3.DatabaseError as error:
-            self._raise_if_unreadable(error)
-            self.damaged = True
+        if self.damaged:
             stamps = [received for _, received in self.arrivals()]
             self.span = min(stamps, default=END_OF_TIME), max(stamps, default=0)
 

@@ -185,11 +185,11 @@ class Survey:
             self.faults["poses"] = lack
         if lack or probe.poses.timeless:
             return probe
-        if probe.world_frame is None:
-            late = probe.poses.unheard or (self.topics.may_have_poses and self._posed_at(int(stamps[-1])).world_frame)
+        if probe.poses.world is None:
+            late = probe.poses.unheard or (self.topics.may_have_poses and self._posed_at(int(stamps[-1])).poses.world)
             return self._without_poses(probe, "do not cover the first scans" if late else "")
         known = self._first_poses(probe, stamps.tolist())
-        optional = self.settings.poses.lower() == "auto" and probe.world_frame != frame_of(scans.message)
+        optional = self.settings.poses.lower() == "auto" and probe.poses.world != frame_of(scans.message)
         if not known and not optional:
             self.faults["poses"] = (
                 f"The poses of {probe.poses.origin} are not of the scans' time, {scans.first / SECOND:.1f} to "
@@ -217,7 +217,7 @@ class Survey:
 
     def _without_poses(self, probe: Assembler, why: str) -> Assembler:
         if why:
-            origin = probe.poses.origin if probe.world_frame else ", ".join(self.topics.poses) or "TF"
+            origin = probe.poses.origin if probe.poses.world else ", ".join(self.topics.poses) or "TF"
             self.stats.notice(f"The poses of {origin} {why}, so odometry is used.")
         probe.poses.abandon()
         self.settings = self.settings.model_copy(update={"poses": "none"})
@@ -255,7 +255,7 @@ class Survey:
                     (decode_depths if self.topics.depth else self.probe.decode)(message)
                 else:
                     stamp = self.ends[self.topics.scans].first
-                    image = self.probe.image(topic, stamp, message, self.probe.sensor_frame)
+                    image = self.probe.image(topic, stamp, message, self.probe.poses.sensor)
                     image.decode()
                     self.images[topic] = image
             except (CorruptMessageError, UnreadableImageError) as error:
