@@ -74,7 +74,7 @@ class InstancePoints:
         best: tuple[np.ndarray, KeyframeImage | None, np.ndarray] = np.zeros((0, 3)), None, np.zeros(0, int)
         for images in self._contents.images:
             for row in np.flatnonzero(np.isin(images.scans, np.flatnonzero(np.isin(path.stamps, own.stamps)))):
-                image = (images.originals or images)[row]
+                image = (images.originals or images)[int(row)]
                 box = boxes[int(path.stamps[image.scan])]
                 points = _in_box(transform(path.poses[image.scan] @ image.sensor_from_camera, image.points), box)
                 if len(rows := np.flatnonzero(_inside(points, box))) > len(best[0]):

@@ -23,7 +23,7 @@ _FITTING = 0.5  # the share of its noun's score that a match must keep under the
 # The least scores of a guess: as its noun, which few things that are absent reach, and as the whole description.
 _GUESS_NOUN, _GUESS = 0.2, 0.1
 _CONTRADICTED = 0.1  # a chance below which an object plainly lacks an attribute, as a white car is not red
-_RELIABLE = "colour", "motion"  # the attributes that a guess must have; a material or a shape is often misjudged
+_RELIABLE = "colour", "motion"  # the attributes that can rule a match out; a material or a shape is often misjudged
 _WALKING = 0.3  # metres a second, a slow walk; what is slower stands
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
 
@@ -64,12 +64,14 @@ class Answerer:
         """
         if options.min_score is not None:
             return [one for one in matches if one.probability >= options.min_score], False
+        attributes = [one for one in question.target.attributes if one.kind in _RELIABLE] if question.target else []
+        matches = [one for one in matches if all(_may_have(one, attribute) for attribute in attributes)]
         # The scores of parts, and those in maps of formats 1 and 2, are not chances. There `least` is 0.
         least = 0 if options.parts else self._known.labelling.least_score(self._known.contents)
         likely = [one for one in matches if one.probability >= max(_FITTING * _noun_score(one), least)]
-        if likely or question.is_name or not question.target:
+        if likely or question.is_name:
             return likely, False
-        guess = [one for one in matches[:1] if _may_be_meant(one, question.target)]
+        guess = [one for one in matches if _noun_score(one) >= _GUESS_NOUN and one.probability >= _GUESS][:1]
         return guess, bool(guess)
 
     def _candidates(self, noun: str, options: Options) -> list[Candidate]:
@@ -113,14 +115,10 @@ def _noun_score(match: Candidate) -> float:
     return match.instance.score if match.instance else 0.0
 
 
-def _may_be_meant(match: Candidate, target: Phrase) -> bool:
-    """Whether an unlikely match will do as a guess: its kind is plausible, and nothing that was said rules it out."""
-    for attribute in target.attributes:
-        if attribute.kind in _RELIABLE:
-            chance = match.has(attribute) if match.has else None
-            if chance is None or abs(attribute.negated - chance) < _CONTRADICTED:
-                return False
-    return _noun_score(match) >= _GUESS_NOUN and match.probability >= _GUESS
+def _may_have(match: Candidate, attribute: Attribute) -> bool:
+    """False if it plainly lacks the attribute. Also if that is unknown, or it would be the answer for every colour."""
+    chance = match.has(attribute) if match.has else None
+    return chance is not None and abs(attribute.negated - chance) >= _CONTRADICTED
 
 
 def _as_instance(room: Room) -> Instance:
