@@ -23,6 +23,7 @@ from panogs_ros.odometry.localiser import Odometry
 from panogs_ros.quality.monitor import QualityMonitor
 from panogs_ros.quality.verdict import LEVELS, Verdict, judge
 from panogs_ros.simulation import Corridor, Street, write_bag
+from panogs_ros.simulation.sensors import mount
 from panogs_ros.store.reading import read_run
 
 SIZE = {"image_size": (320, 192), "posed": True}
@@ -127,6 +128,26 @@ def test_stuck_poses_do_not_pass_because_the_whole_street_then_seems_to_move():
 def test_a_turned_camera_shows_at_rest():
     verdict = measured(faults.camera_moved(frames("still"), (0, 6, 0)))
     assert (verdict.level, verdict.causes) == ("bad", ["calibration"]) and "about 6 degrees" in verdict.summary
+
+
+@needs_shared
+def test_headlights_at_night_are_no_turned_camera():
+    first = frames("kitti")[0]
+    rows, columns = np.indices((image := first.images[0]).pixels.shape[:2])
+    light = 0.03 + 0.5 * np.exp(-(((columns - 620) / 200) ** 2) - ((rows - 330) / 80) ** 2)
+    night = replace(image, decode=lambda: (image.pixels * light[..., None]).astype(np.uint8))
+    waiting = [replace(first, stamp=stamp, images=(replace(night, stamp=stamp),)) for stamp in range(0, 10**9, 10**8)]
+    assert measured(waiting).summary == "The map is good."
+
+
+def test_a_camera_may_look_where_a_narrow_lidar_does_not_if_another_sees_its_scan():
+    mounts = [mount("front", 320, 192), mount("rear", 320, 192, yaw=np.pi)]
+    ahead = [
+        replace(frame, points=np.where(frame.points[:, :1] > 1, frame.points, np.float32("nan")))
+        for frame in Street(12, speed=6, posed=True, mounts=mounts)
+    ]
+    assert measured(ahead).summary == "The map is good."
+    assert measured([replace(frame, images=frame.images[1:]) for frame in ahead]).causes == ["calibration"]
 
 
 def test_a_jump_that_the_scans_did_not_make_tears_the_map():

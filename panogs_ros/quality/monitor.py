@@ -31,6 +31,8 @@ _LEAP = 1.5  # cells by which a pose must miss its constant-velocity prediction 
 _MOST_LEAPS = 3  # possible jumps that are measured for each pair; each costs a registration
 _FEW_POINTS = 300  # A scan with fewer points is not measured.
 _CROWDED = 0.03  # the share of moving points from which they may mislead ICP
+_OVERLAP = 0.01  # the least share of a scan in a camera's view that is enough to compare colours
+_DARK = 20  # of 255. If most of an image is darker, its edges show where the lamps shine and not the scene's shape.
 _SAME = 0.98  # the correlation of two images that are the same but for noise
 
 
@@ -72,6 +74,12 @@ class _Views:
     points: np.ndarray  # [N, 3] in the world
     cell: float
     way_is_known: bool  # The scans confirm how far the poses moved.
+
+    @property
+    def shows_scan(self) -> bool:
+        """Whether enough of the points are in the first image to judge its camera."""
+        in_camera = transform(invert(self.first.world_from_camera), self.points)
+        return bool(self.first.camera.project(in_camera)[1].mean() > _OVERLAP)
 
 
 class QualityMonitor:
@@ -138,9 +146,9 @@ class QualityMonitor:
             points = transform(first.scan.world_from_sensor, first.points)
             before, after = _details(first.scan), _details(second.scan)
             known = pair is not None and pair.holds_way(_motion(first, second))
-            self._waiting += [
-                _Views(before[name], after[name], points, first.cell, known) for name in before if name in after
-            ]
+            views = [_Views(before[name], after[name], points, first.cell, known) for name in before if name in after]
+            # Some cameras of a rig may look where a narrow LiDAR does not. If all do, the calibration is suspect.
+            self._waiting += [each for each in views if each.shows_scan] or views
         else:
             self._compare_edges(second.scan)
         self._record()
@@ -149,7 +157,8 @@ class QualityMonitor:
         for image in scan.frame.images:
             name = image.camera.name
             if (check := self._cameras.get(name, CameraCheck(name))).needs_edges and name in _details(scan):
-                check.add_edges(edge_agreement(replace(scan.frame, points=scan.points), image))
+                if np.median(image.pixels[::8, ::8]) >= _DARK:
+                    check.add_edges(edge_agreement(replace(scan.frame, points=scan.points), image))
                 self._cameras[name] = check
 
     def _check_leap(self, new: _Sample) -> None:
