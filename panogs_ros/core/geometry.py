@@ -7,8 +7,9 @@ from scipy.spatial.transform import Rotation
 
 def rigid(rotation: np.ndarray | None = None, translation: np.ndarray | None = None) -> np.ndarray:
     """Builds a transform from a [3, 3] rotation and a [3] translation, or a stack of them from stacks."""
-    matrix = np.eye(4) if np.ndim(rotation) < 3 else np.tile(np.eye(4), (*np.shape(rotation)[:-2], 1, 1))
+    matrix = np.eye(4)
     if rotation is not None:
+        matrix = matrix if np.ndim(rotation) == 2 else np.tile(matrix, (*rotation.shape[:-2], 1, 1))
         matrix[..., :3, :3] = rotation
     if translation is not None:
         matrix[..., :3, 3] = translation
