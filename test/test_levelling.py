@@ -15,7 +15,7 @@ from shared_data import SHARED, needs_shared
 
 from panogs_ros import Mapper, PanopticMap, open_source, pipeline
 from panogs_ros.core.depth import OPTICAL_FROM_SENSOR
-from panogs_ros.core.frame import Scan, Up
+from panogs_ros.core.frame import Frame, Scan, Up
 from panogs_ros.core.geometry import invert, rigid, separation, transform
 from panogs_ros.core.run_stats import RunStats
 from panogs_ros.ingest.transform_tree import TransformTree
@@ -131,6 +131,17 @@ def test_walls_and_ceilings_that_are_larger_than_the_floor_do_not_mislead(size, 
 def test_a_lidar_that_sees_mostly_the_ceiling_stays_upright():
     frame = looking(OFFICE, pose(at=(0, 0, 0.6)), Lidar(40, 360, (-0.12, 0.9)).rays.reshape(-1, 3))
     np.testing.assert_array_equal(located(remounted(frame)), np.eye(4))
+
+
+@needs_shared
+@pytest.mark.parametrize("height", [8, 30])
+@pytest.mark.parametrize("sequence", ["00", "04"])
+def test_the_ground_far_below_a_drone_is_no_ceiling(sequence, height):
+    street = next(iter(open_source(SHARED / "data/semantickitti/sequences" / sequence)))
+    points = transform(invert(flying := pose(0, 90, 0, (0, 0, height - 1.7))), street.points).astype(np.float32)
+    frame = Frame(0, "0", points[points[:, 0] > 0.82 * np.linalg.norm(points, axis=1)], (), flying)  # a 70 degree cone
+    np.testing.assert_array_equal(located(frame), flying)
+    assert tilt(located(remounted(frame)), flying) < 3
 
 
 def test_a_start_that_misleads_is_a_fault_that_names_the_setting_that_mends_it():

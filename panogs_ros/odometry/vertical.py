@@ -161,6 +161,8 @@ def _scene_score(surfaces: Surfaces, up: np.ndarray) -> float:
     if ceiling:  # Little hangs from a ceiling, and most sensors are nearer to the floor.
         size, distance, _, furniture = ceiling
         score -= size * (2 * furniture + (1.5 * np.clip(np.log(floor[1] / distance), 0, 2) if floor else 0))
+        if not floor:  # A lone plane far away may as well be the ground under a drone.
+            score -= size * np.log(max(distance / _CARRIED, 1))
         # A sensor that looks up may see only the ceiling, but one that sees it stretch far also sees the floor.
         stretch = np.percentile(np.linalg.norm(surfaces.points[facing_down], axis=1), 90) / distance
         score += size * (1 - (floor[0] if floor else 0)) * (1 - 9 * np.clip(np.log(stretch / 3), 0, 1))
