@@ -26,10 +26,11 @@ class MaskCounts(NamedTuple):
 def count_masks(segments: np.ndarray, observations: Sequence[Observation], level: str) -> MaskCounts:
     """Counts the [N] anchors' segments in the masks of one `level` of the observations: "objects" or "parts"."""
     rows, masks, views, offset = [], [], [], 0
-    for seen in observations:  # Each view gets a column for the anchors in no mask, and then one for each mask.
+    # Each view gets a column for its anchors that lie in no mask, and then one for each mask.
+    for number, seen in enumerate(observations):
         rows.append(segments[seen.anchors])
         masks.append(getattr(seen, level) + 1 + offset)
-        views.append(np.full(getattr(seen, level).max(initial=-1) + 2, len(views)))
+        views.append(np.full(getattr(seen, level).max(initial=-1) + 2, number))
         offset += len(views[-1])
     row, mask, view = (np.concatenate([np.zeros(0, np.int64), *arrays]) for arrays in (rows, masks, views))
     counts = csr_array((np.ones(len(row), np.float32), (row, mask)), (segments.max() + 1, offset))

@@ -4,6 +4,8 @@ The encoder's feature for a patch of the image also describes the patches around
 just above a parked car looks like a car, and so does whatever the LiDAR hits through the car's windows.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -13,7 +15,7 @@ _BEHIND = 1.2  # times the depth; from so much farther on, an anchor belongs to 
 _STEPS = 4  # cells of the depth image along the side of a patch
 
 
-def overshadowed(visibility: Visibility, ground: np.ndarray, masks: np.ndarray, patches: tuple[int, int]) -> np.ndarray:
+def overshadowed(visibility: Visibility, ground: np.ndarray, masks: np.ndarray, patches: Sequence[int]) -> np.ndarray:
     """Says which of the [V] visible anchors lie within one patch of a much nearer thing, in the image.
 
     `patches` counts the image's rows and columns of patches. `masks` is the mask over each anchor, or -1. A mask that
