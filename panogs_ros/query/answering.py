@@ -22,7 +22,7 @@ from panogs_ros.query.scene import Candidate, Room, Scene
 _FITTING = 0.5  # the share of its noun's score that a match must keep under the rest of the question
 # The least scores of a guess: as its noun, which few things that are absent reach, and as the whole description.
 _GUESS_NOUN, _GUESS = 0.2, 0.1
-_CONTRADICTED = 0.1  # a chance below which an object plainly lacks an attribute, as a white car is not red
+_CONTRADICTED = 0.05  # a chance below which an object plainly lacks an attribute, as a white car is not red
 _RELIABLE = "colour", "motion"  # the attributes that can rule a match out; a material or a shape is often misjudged
 _WALKING = 0.3  # metres a second, a slow walk; what is slower stands
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated

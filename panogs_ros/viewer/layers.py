@@ -116,8 +116,8 @@ def variance(known: PanopticMap) -> Layer:
 
 
 def heat(known: PanopticMap, text: str) -> Layer:
-    low, high = known.encoder.thresholds.faint_thing, known.encoder.thresholds.plain
     """Colours everything by its likeness to what a question names: "red car" in "go to the red car by the tree"."""
+    low, high = known.encoder.thresholds.faint_thing, known.encoder.thresholds.plain
     target = known.answerer.parse(text).target
     text = str(Phrase(target.nouns, target.attributes)) if target else text
     meaning = known.encoder.embed_texts([text], brief=True).T
