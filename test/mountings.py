@@ -28,7 +28,7 @@ def pose(roll=0, pitch=0, yaw=0, at=(0, 0, 0)):
     return rigid(Rotation.from_euler("xyz", (roll, pitch, yaw), degrees=True).as_matrix(), np.array(at, float))
 
 
-def dynamic_objects(boxes, rays, world_from_sensor):
+def hit_distances(boxes, rays, world_from_sensor):
     """Gives how far along each ray the nearest box is."""
     slabs = (np.array(boxes, float) - world_from_sensor[:3, 3])[:, :, None] / (
         rays @ world_from_sensor[:3, :3].T + 1e-12
@@ -39,7 +39,7 @@ def dynamic_objects(boxes, rays, world_from_sensor):
 
 
 def looking(boxes, world_from_sensor, rays=DEPTH_RAYS, seconds=0.0):
-    points = (rays * dynamic_objects(boxes, rays, world_from_sensor)[:, None]).astype(np.float32)
+    points = (rays * hit_distances(boxes, rays, world_from_sensor)[:, None]).astype(np.float32)
     sensor = "depth" if rays is DEPTH_RAYS else "lidar"
     return Frame(round(seconds * 1e9), "0", points, (), world_from_sensor, sensor=sensor)
 

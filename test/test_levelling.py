@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import recordings as rec
 from fakes import fake_models
-from mountings import DEPTH, DEPTH_RAYS, OFFICE, dynamic_objects, looking, pose, remounted, tilt
+from mountings import DEPTH, DEPTH_RAYS, OFFICE, hit_distances, looking, pose, remounted, tilt
 from scenes import Replayed, quick_config, small_street
 from scipy.spatial.transform import Rotation
 from shared_data import SHARED, needs_shared
@@ -162,7 +162,7 @@ def test_a_folder_of_depth_images_is_levelled(world, roll, tmp_path):
     name, world = world, WORLDS.get(world, np.eye(4))
     poses = [pose(roll, 25, 30 * number, (0, 0, 1.4)) for number in range(12)]
     for number, held in enumerate(poses):
-        depth = dynamic_objects(OFFICE, DEPTH_RAYS, held).reshape(DEPTH.height, DEPTH.width)
+        depth = hit_distances(OFFICE, DEPTH_RAYS, held).reshape(DEPTH.height, DEPTH.width)
         cv2.imwrite(str(tmp_path / f"{number}.png"), np.rint(1000 * depth).astype(np.uint16))
         cv2.imwrite(str(tmp_path / f"{number}.jpg"), np.zeros((*depth.shape, 3), np.uint8))
         np.savetxt(tmp_path / f"{number}.txt", world @ held @ OPTICAL_FROM_SENSOR.T)
