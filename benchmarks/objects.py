@@ -55,7 +55,7 @@ def read_sequence(folder: Path, poses: np.ndarray) -> Truth:
     boxes, classes, tree = {}, labels & 0xFFFF, cKDTree(points[::8])
     for noun, number in KITTI_THINGS.items():
         groups = np.unique(labels[classes == number], return_inverse=True)[1]
-        boxes[noun] = list(fit_boxes(points[classes == number].astype(np.float32), groups)) if len(groups) else []
+        boxes[noun] = list(fit_boxes(points[classes == number].astype(np.float32), groups, 0.0)) if len(groups) else []
 
     def covers(box: np.ndarray) -> bool:
         near = classes[::8][tree.query_ball_point(box[:3], max(box[3:6].max() / 2, 0.5))]

@@ -18,7 +18,7 @@ LIKELY = 0.4
 _GUESSES = 3  # classes that are kept for each object
 
 # A logistic regression on the columns of `Scorer.cues`. benchmarks/objects.py fits it, and checks it.
-WEIGHTS = np.array([-0.4, 1.0, -1.1, -2.0, 0.1, -1.7])
+WEIGHTS = np.array([-0.4, 1.0, -1.0, -1.8, 0.4, -3.9])
 
 _USUAL_ERROR = 0.25  # stands for each of the two size errors, in a class that has no ordinary size
 _WELL_SEEN = 30.0  # evidence; with much more, an object is no surer
@@ -66,7 +66,7 @@ class Scorer:
         """[N, 6] for each of the [O, G] guesses that is wanted.
 
         They are: 1; the log odds of its class; by how much it is too large; by how much it is too small; how well it
-        was seen; and the score of the best instance of its class that it overlaps, if that is better.
+        was seen; and how deeply it lies in a better instance of its class, from 0 to 1, times that one's score.
         """
         (rows, places), columns = np.nonzero(wanted), guesses[wanted]
         evidence, whole = np.bincount(regions.objects, regions.evidence), places == 0
@@ -82,6 +82,6 @@ class Scorer:
         alone = expit(cues @ WEIGHTS)
         for best in np.flatnonzero((alone > _CONTENDER) & self._things[columns] & (not regions.separate)):
             lesser = np.flatnonzero((columns == columns[best]) & (alone < alone[best]))
-            lesser = lesser[box_gaps(boxes[best], boxes[lesser]) < 0]
-            cues[lesser, -1] = np.maximum(cues[lesser, -1], alone[best])
+            depths = (-box_gaps(boxes[best], boxes[lesser]) / (boxes[lesser, 3:6].min(1) + 1e-6)).clip(0, 1)
+            cues[lesser, -1] = np.maximum(cues[lesser, -1], depths * alone[best])
         return cues
