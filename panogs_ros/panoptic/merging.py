@@ -8,7 +8,7 @@ from panogs_ros.panoptic.regions import Regions
 
 _PIECE = 0.5  # An object is a piece of one that it touches if it has less than this share of that one's anchors.
 _LEEWAY = 0.1  # of a box's length, by which a centre may lie outside it and still stand in the same place
-_ROOMY = 1.4  # A thing may take in pieces until it is so many times the ordinary size of its class.
+_ROOMY = 1.4  # A thing may take in pieces up to this factor of its ordinary size. At 1.6, neighbours merged in rooms.
 _GROWTH = 1.1  # A thing that is larger than that already may still grow by this factor.
 _GAP = 0.1  # the widest gap between two pieces of one thing, as a share of the ordinary length of their class
 

@@ -12,7 +12,8 @@ from panogs_ros.panoptic.looks import Looks
 
 # The share of the scene's mean feature that is taken from each feature. It says more of the place than of any object.
 _CENTRING, _GROUND_CENTRING = 0.6, 0.8
-_SECOND_LOOK = 0.4  # its share in an object's appearance. Anything from 0.35 to 0.5 scored alike.
+# The second look's share in an object's appearance rises with its photo's quality. A poor one spoils far things' labels.
+_QUALITIES, _SHARES = (0.45, 0.7), (0.0, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,8 @@ class Regions:
         if self.looks:
             shifts, rows = np.zeros((len(self.sizes), len(texts)), np.float32), self.looks.objects
             shifts[rows] = self.centred(self.looks.features) @ texts.T - (self.means @ cosines)[rows]
-            cosines += _SECOND_LOOK * shifts[self.objects]
+            shifts[rows] *= np.interp(self.looks.qualities, _QUALITIES, _SHARES)[:, None]
+            cosines += shifts[self.objects]
         return cosines
 
     def take(self, chosen: np.ndarray) -> "Regions":
