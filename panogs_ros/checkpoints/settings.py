@@ -3,14 +3,20 @@
 from typing import Any
 
 from panogs_ros.config import Config
-from panogs_ros.language.vocabulary import load_vocabulary
+from panogs_ros.language.vocabulary import Vocabulary, load_vocabulary
 from panogs_ros.store.record_file import digest_of
 
 
 def job_settings(config: Config) -> dict[str, Any]:
     """Returns the settings that the output depends on. A file of classes counts by its content, not its name."""
-    classes = digest_of(load_vocabulary(config.classes).model_dump_json().encode()) if config.classes else ""
+    classes = _digest(load_vocabulary(config.classes)) if config.classes else ""
     return config.model_dump(mode="json", exclude={"device", "node"}) | {"classes": classes}
+
+
+def _digest(vocabulary: Vocabulary) -> str:
+    """A class's `size` counts only if it is given, since the runs of release 0.2.0 had no such key."""
+    unsized = {row: {"size"} for row, entry in enumerate(vocabulary.classes) if not entry.size}
+    return digest_of(vocabulary.model_dump_json(exclude={"classes": unsized}).encode())
 
 
 def first_difference(earlier: dict[str, Any], now: dict[str, Any]) -> str:

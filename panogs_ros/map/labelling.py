@@ -149,8 +149,9 @@ class Labelling:
         for row, guess in np.argwhere(self._chosen(ranking, label) & (objects.points > 0)[:, None]):
             if objects.points[owner := row if guess else owners[row]] >= _SPECK:
                 segments = ((number, tuple(np.flatnonzero(objects.of_segments == row).tolist())),)
-                seen = int(objects.points[row]), (0, 0, 0), int(objects.stamps[row]), segments
-                yield Instance(int(objects.ids[owner]), *self._guess(ranking, row, guess), *_shape(boxes[row]), *seen)
+                seen = int(objects.points[row]), (0, 0, 0), int(objects.stamps[row])
+                identity = int(objects.ids[owner]), *self._guess(ranking, row, guess)
+                yield Instance(*identity, *_shape(boxes[row]), *seen, segments=segments)
 
     def _guess(self, ranking: Ranking, row: int, guess: int) -> tuple[str, int, float]:
         label = int(ranking.labels[row, guess])

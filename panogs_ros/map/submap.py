@@ -107,7 +107,7 @@ class Submap:
         """The same submap, with each part as an object."""
         twin, parts, contacts = copy(self), self.parts, self.contacts[:0]
         shapes = {"objects": parts.of_segments, "boxes": parts.boxes, "tops": parts.tops, "sizes": parts.points}
-        regions = replace(self.regions, contacts=contacts, looks=None, **shapes)
+        regions = replace(self.regions, contacts=contacts, looks=None, separate=False, **shapes)
         vars(twin).update(objects=parts, contacts=contacts, looks=None, regions=regions)
         return twin
 

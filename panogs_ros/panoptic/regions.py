@@ -12,7 +12,7 @@ from panogs_ros.panoptic.looks import Looks
 
 # The share of the scene's mean feature that is taken from each feature. It says more of the place than of any object.
 _CENTRING, _GROUND_CENTRING = 0.6, 0.8
-# The second look's share in an object's appearance rises with its photo's quality. A poor one spoils far things' labels.
+# The second look's share in an object's appearance rises with its photo's quality, as poor crops spoil labels.
 _QUALITIES, _SHARES = (0.45, 0.7), (0.0, 0.5)
 
 
