@@ -22,6 +22,7 @@ class Process:
     def __init__(self, program, folder, *arguments, **parameters):
         with NamedTemporaryFile("w", suffix=".yaml", dir=folder, delete=False) as file:
             yaml.safe_dump({"/**": {"ros__parameters": {"use_sim_time": False} | parameters}}, file)
+        self.folder = folder
         self._log = Path(file.name).with_suffix(".log")
         script = Path(get_package_prefix("panogs_ros")) / "lib" / "panogs_ros" / program
         command = [sys.executable, script, *arguments, "--ros-args", "--params-file", file.name]

@@ -32,17 +32,26 @@ MAX_POINTS = 5000
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     settings = {"quality": "fast", "node.max_points": MAX_POINTS, "node.queue_size": 25, "node.publish_period": 0.5}
-    process = Process(FAKE_NODE, tmp_path_factory.mktemp("node"), **settings)
+    process = Process(FAKE_NODE.with_name("steady_node.py"), tmp_path_factory.mktemp("node"), **settings)
     yield process
     process.end()
+
+
+def map_steadily(node, robot, messages, folder):
+    """Plays the messages and saves the map, which does not depend on how busy the machine is."""
+    (flag := node.folder / "steady").touch()
+    try:
+        robot.play(messages)
+        return robot.save(folder)
+    finally:
+        flag.unlink()
 
 
 @pytest.fixture(scope="module")
 def clean(node, drive_bag, tmp_path_factory):
     with Robot() as robot:
         robot.call("reset")
-        robot.play(read_messages(drive_bag))
-        return robot.save(tmp_path_factory.mktemp("clean"))
+        return map_steadily(node, robot, read_messages(drive_bag), tmp_path_factory.mktemp("clean"))
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +109,7 @@ def test_it_says_what_it_is_waiting_for(robot, messages):
     assert "--set" not in robot.status.message
 
 
-def test_slashes_and_a_late_tf_static_in_two_messages_give_the_same_map(robot, messages, clean, tmp_path):
+def test_slashes_and_a_late_tf_static_in_two_messages_give_the_same_map(node, robot, messages, clean, tmp_path):
     (_, rig), *messages = messages
     for _, message in messages:
         message.header.frame_id = "/" + message.header.frame_id
@@ -111,8 +120,7 @@ def test_slashes_and_a_late_tf_static_in_two_messages_give_the_same_map(robot, m
     )
     for place, half in zip((9, 24), halves, strict=True):
         messages.insert(place, ("/tf_static", TFMessage(transforms=[half])))
-    robot.play(messages)
-    assert maps.agreement(robot.save(tmp_path), clean) >= 0.95
+    assert maps.agreement(map_steadily(node, robot, messages, tmp_path), clean) >= 0.95
     assert robot.dropped == {}
 
 
@@ -160,9 +168,8 @@ def test_a_bad_verdict_is_on_the_status_the_diagnostics_and_the_last_line(node, 
     assert node.log.splitlines()[-1].endswith(answer.verdict_summary)
 
 
-def test_a_looping_bag_leaves_the_map_as_it_was(robot, messages, drive, clean, tmp_path):
-    robot.play(messages + first_scans(messages, 10))
-    assert maps.agreement(robot.save(tmp_path), clean) >= 0.95
+def test_a_looping_bag_leaves_the_map_as_it_was(node, robot, messages, drive, clean, tmp_path):
+    assert maps.agreement(map_steadily(node, robot, messages + first_scans(messages, 10), tmp_path), clean) >= 0.95
     assert len(maps.trajectory(tmp_path)) == len(drive)
     assert robot.dropped["scan: time went back"] == 10
 
