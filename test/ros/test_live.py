@@ -309,9 +309,9 @@ def test_the_query_service_takes_sentences_and_the_command_lines_options(robot, 
     assert parts != wholes
     assert {one.id for one in parts} & trees.keys()
 
-    green = np.full((32, 32, 3), COLOURS["green"], np.uint8)
-    cv2.imwrite(str(file := tmp_path / "green.png"), green[..., ::-1])
-    picture = to_ros.image(green, to_ros.header("", 0))
+    red = np.full((32, 32, 3), COLOURS["red"], np.uint8)
+    cv2.imwrite(str(file := tmp_path / "red.png"), red[..., ::-1])
+    picture = to_ros.image(red, to_ros.header("", 0))
     assert ask(image=picture).keys() == ask(image_file=str(file)).keys() != set()
     for request, cause in [
         ({"text": "tree", "image": picture}, "one of"),
