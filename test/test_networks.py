@@ -44,6 +44,18 @@ def test_patches_far_from_every_spot_are_skipped(siglip):
     assert tokens.any(2).nonzero().tolist() == [[2, 0], [2, 1], [3, 0], [3, 1]]
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_masking_patches_as_a_gpu_does_gives_the_values_of_skipping_them(siglip, device, monkeypatch):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    checkpoint, spots = locate(str(siglip[1])), np.array([[0.01, 0.99], [0.3, 0.1]])
+    expected = VisionTower(checkpoint, "cpu", False).tokens(PIXELS, 1, spots)
+    monkeypatch.setattr(VisionTower, "_encode_wanted", VisionTower._encode_masked)
+    ours = VisionTower(checkpoint, device, False).tokens(PIXELS, 1, spots).cpu()
+    kept = expected.any(2)
+    assert torch.equal(ours.any(2), kept) and alike(ours[kept], expected[kept]) > 0.999
+
+
 @pytest.mark.parametrize(("padding", "pad"), [("<pad>", 0), ("</s>", 4)], ids=["SigLIP 2", "SigLIP 1"])
 def test_the_text_tower_equals_its_twin_with_the_checkpoint_s_own_padding(siglip, padding, pad, tmp_path):
     ours = TextTower(locate(str(save_with_tokenizer(siglip[0], tmp_path, padding))), "cpu")

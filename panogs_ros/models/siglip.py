@@ -40,21 +40,29 @@ class VisionTower:
     def tokens(self, pixels: np.ndarray, rows: int, spots: np.ndarray | None = None) -> Tensor:
         """The [h, w, D] values that the pooling head would average, from rows of near-square tiles.
 
-        Given [N, 2] `spots`, as fractions of width and height, a CPU skips the patches far from all of them, and leaves
-        those zero. A GPU is faster with all the tiles in one batch of a fixed size.
+        Given [N, 2] `spots`, as fractions of width and height, the patches far from all of them are left out, and zero.
         """
         side, device = self._side, self._places.device
         tiles = cut_tiles(pixels, rows, side * self._patch, device)
-        patches = self._patches(tiles.flatten(0, 1))
-        if device.type == "cuda":
-            return join_tiles(self._encode(patches, self._places), rows)
-        shape = rows * side, tiles.shape[1] * side
+        patches, shape = self._patches(tiles.flatten(0, 1)), (rows * side, tiles.shape[1] * side)
         wanted = torch.from_numpy(np.ones(shape, bool) if spots is None else _around(spots, shape))
+        wanted = split_grid(wanted[..., None], side).reshape(len(patches), -1)
+        encode = self._encode_masked if device.type == "cuda" else self._encode_wanted
+        return join_tiles(encode(patches, wanted), rows)
+
+    def _encode_wanted(self, patches: Tensor, wanted: Tensor) -> Tensor:
+        """Encodes only the [tiles, N] `wanted` patches, a tile at a time. A CPU's time follows their number."""
         values = torch.zeros(*patches.shape[:2], self._places.shape[1])
-        for tile, kept in enumerate(split_grid(wanted[..., None], side).reshape(len(patches), -1)):
+        for tile, kept in enumerate(wanted):
             if kept.any():
                 values[tile, kept] = self._encode(patches[None, tile, kept], self._places[kept])[0]
-        return join_tiles(values, rows)
+        return values
+
+    def _encode_masked(self, patches: Tensor, wanted: Tensor) -> Tensor:
+        """Gives the same values by masking the attention. A GPU is faster with one batch of a fixed size."""
+        wanted = wanted.to(patches.device, non_blocking=True)
+        attended = wanted | ~wanted.any(1, keepdim=True)  # Attention to nothing would give NaN.
+        return self._encode(patches, self._places, attended[:, None, None]) * wanted[..., None]
 
     @torch.inference_mode()
     def crop_tokens(self, crops: Sequence[np.ndarray]) -> Tensor:
@@ -91,11 +99,11 @@ class VisionTower:
     def _first_states(self, patches: Tensor, places: Tensor) -> Tensor:
         return self._embed(patches.to(places.dtype) / 127.5 - 1) + places
 
-    def _encode(self, patches: Tensor, places: Tensor) -> Tensor:
+    def _encode(self, patches: Tensor, places: Tensor, mask: Tensor | None = None) -> Tensor:
         """Takes [tiles, N, 3 * patch * patch] uint8 patches, at their [N, D] position embeddings, to their values."""
         states = self._first_states(patches, places)
         for block in self._blocks:
-            states = block(states)
+            states = block(states, mask=mask)
         return self._value(self._norm(states)).float()
 
     @torch.inference_mode()
@@ -144,13 +152,13 @@ class _Block:
     def keys_and_values(self, states: Tensor) -> Tensor:
         return self._inputs(self._norm(states))[..., states.shape[-1] :]
 
-    def __call__(self, states: Tensor, others: Tensor | None = None) -> Tensor:
-        """`others` are the `keys_and_values` of more patches to attend to."""
+    def __call__(self, states: Tensor, others: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        """`others` are the `keys_and_values` of more patches to attend to. `mask` is true for those attended to."""
         queries, keys, values = self._inputs(self._norm(states)).chunk(3, -1)
         if others is not None:
             more = others.expand(len(states), -1, -1).chunk(2, -1)
             keys, values = torch.cat([keys, more[0]], 1), torch.cat([values, more[1]], 1)
-        return self._mlp(self._output(attend(queries, keys, values, self._heads)).add_(states))
+        return self._mlp(self._output(attend(queries, keys, values, self._heads, mask)).add_(states))
 
 
 def _blocks(tower: Weights, section: str) -> list[_Block]:

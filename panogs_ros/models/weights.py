@@ -93,8 +93,8 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
-    """Each is [B, N, D]."""
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
+    """Multi-head attention over [B, N, D] tensors. `mask` is [B, 1, 1, N], and true for the keys that count."""
     dtype = fastest_dtype(queries.device)
     split = [part.unflatten(2, (heads, -1)).transpose(1, 2).to(dtype) for part in (queries, keys, values)]
-    return scaled_dot_product_attention(*split).transpose(1, 2).flatten(2).to(queries.dtype)
+    return scaled_dot_product_attention(split[0], split[1], split[2], mask).transpose(1, 2).flatten(2).to(queries.dtype)

@@ -78,7 +78,7 @@ def render_image(scene: np.ndarray, lens: Lens, world_from_camera: np.ndarray, e
 
     rays, right, down = _ray_table(lens)
     linear = colours(rays)
-    contrast = cv2.morphologyEx(np.sqrt(linear[..., 1]), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    contrast = cv2.morphologyEx(np.sqrt(linear[..., 1].clip(0)), cv2.MORPH_GRADIENT, np.ones((3, 3)))
     edges = contrast > EDGE_CONTRAST
     finer = rays[edges] + SUBPIXELS[:, :1, None] * right[edges] + SUBPIXELS[:, 1:, None] * down[edges]  # [4, N, 3]
     linear[edges] = (linear[edges] + colours(finer).sum(0)) / 5
