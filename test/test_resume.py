@@ -210,3 +210,14 @@ def test_a_setting_that_an_earlier_release_lacked_counts_as_its_default():
     del earlier["input"]["up"]
     assert first_difference(earlier, job_settings(quick_config())) == ""
     assert first_difference(earlier, job_settings(quick_config(**{"input.up": "y"}))) == "input.up=auto"
+
+
+@pytest.mark.usefixtures("at_each_scan")
+def test_a_resumed_run_takes_the_same_second_looks_even_if_it_keeps_no_photos(frames, tmp_path):
+    settings = {"mapping.keep_photos": False}
+    run(frames, tmp_path / "whole", settings)
+    run(frames, tmp_path / "cut", settings, stop=8)
+    run(frames, tmp_path / "cut", settings, resume=True)
+    whole, resumed = (load(tmp_path / name).contents.submaps[-1].looks for name in ("whole", "cut"))
+    assert whole and resumed.objects.tolist() == whole.objects.tolist()
+    np.testing.assert_allclose(resumed.features, whole.features, atol=0.01)

@@ -23,6 +23,7 @@ _FITTING = 0.5  # the share of its noun's score that a match must keep under the
 # The least scores of a guess: as its noun, which few things that are absent reach, and as the whole description.
 _GUESS_NOUN, _GUESS = 0.2, 0.1
 _CONTRADICTED = 0.05  # a chance below which an object plainly lacks an attribute, as a white car is not red
+_IN_SHADE = 0.2  # the least that the Gaussians count for a colour that the second look sees, as they miss it in shade
 _RELIABLE = "colour", "motion"  # the attributes that can rule a match out; a material or a shape is often misjudged
 _WALKING = 0.3  # metres a second, a slow walk; what is slower stands
 _SAMPLED_SUBMAPS = 3  # from which the colour of the light is estimated
@@ -101,6 +102,7 @@ class Answerer:
         # The Gaussians and the second look err in different ways, so they must agree, unless only one can tell.
         colours = map(self._known.instance_points.colours, instances)
         points = np.array([colour_score(value, rgba[rgba[:, 3] > 0, :3], self._white_point) for rgba in colours], float)
+        points = np.where(looks > 0.5, np.maximum(points, _IN_SHADE), points)
         return np.sqrt(np.fmin(looks, points) * np.fmax(looks, points))
 
     @cached_property
