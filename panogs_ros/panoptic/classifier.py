@@ -41,12 +41,7 @@ class Predictions:
 
     def of_objects(self, regions: Regions) -> Ranking:
         """The ranking. Where there is none, each object has its main label, and its mean confidence as the score."""
-        if self.ranking:
-            return self.ranking
-        labels = main_labels(regions, self.labels)
-        weights = regions.evidence * (self.labels == labels[regions.objects])
-        sums, totals = (np.bincount(regions.objects, values) for values in (weights * self.confidences, weights))
-        return Ranking(labels[:, None], (sums / np.maximum(totals, 1e-12))[:, None])
+        return self.ranking or _by_confidence(regions, self.labels, self.confidences)
 
 
 class Classifier:
@@ -99,6 +94,9 @@ class Classifier:
             owners, ranking = merge_touching(regions, greatest(regions.objects, labels * things)), None
         else:
             owners, ranking = self._rank(regions, cosines, matches, labels)
+            # Stuff has no box that could be right or wrong, so its score is the confidence in its label.
+            stuff = np.isin(ranking.labels[:, 0], self._ids[~self._things])
+            ranking.scores[stuff, 0] = _by_confidence(regions, labels, confidences).scores[stuff, 0]
         return Predictions(labels, confidences, things, owners[regions.objects], ranking)
 
     def _matches(self, regions: Regions, cosines: np.ndarray) -> np.ndarray:
@@ -158,6 +156,14 @@ def main_labels(regions: Regions, labels: np.ndarray) -> np.ndarray:
     most = pairs[2 * np.bincount(rows, regions.evidence) > evidence[pairs >> 16]]
     found[most >> 16] = most & 0xFFFF
     return found
+
+
+def _by_confidence(regions: Regions, labels: np.ndarray, confidences: np.ndarray) -> Ranking:
+    """Each object's main label, with the mean confidence of the segments that have it."""
+    main = main_labels(regions, labels)
+    weights = regions.evidence * (labels == main[regions.objects])
+    sums, totals = (np.bincount(regions.objects, values) for values in (weights * confidences, weights))
+    return Ranking(main[:, None], (sums / np.maximum(totals, 1e-12))[:, None])
 
 
 def _misfit(sizes: np.ndarray, ranges: np.ndarray) -> np.ndarray:
