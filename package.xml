@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>panogs_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Online open-vocabulary panoptic Gaussian mapping from a camera and a LiDAR</description>
   <!-- The format demands an address. The project has none, and the domain .invalid is reserved for saying so. -->
   <maintainer email="none@none.invalid">The panogs_ros contributors</maintainer>

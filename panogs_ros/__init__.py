@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # colcon generates panogs_ros.msg and panogs_ros.srv in another folder.
 __path__ = extend_path(__path__, __name__)

@@ -13,7 +13,7 @@ from panogs_ros.map.dynamic_objects import DynamicObjects
 from panogs_ros.panoptic.classifier import Predictions
 from panogs_ros.store.record_file import DamagedMapError, digest_of
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False)
