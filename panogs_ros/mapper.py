@@ -70,7 +70,7 @@ class Mapper:
                 models = models and models.with_encoder(language)
             self.models = models or load_models(self.config, self.stats)
         self._units, self._monitor = UnitCheck(self.config, self.stats), QualityMonitor(self.stats)
-        self._frame_check = FrameCheck(self.config)
+        self._frame_check = FrameCheck(self.config, self.stats)
         stored = start.contents.metadata.world_from_poses if start else None
         self.odometry = Odometry(self.stats, up=self.config.input.up, world_from_poses=stored, source=odometry)
         self.builder = self._builder_from(start.contents) if start else None

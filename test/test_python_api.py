@@ -40,7 +40,7 @@ def test_plain_arrays_in_reused_buffers_give_the_same_map_as_a_source(posed):
         theirs.integrate(theirs.locate(frame))
     found, expected = ours.finish(), theirs.finish()
     np.testing.assert_array_equal(found.cloud().points, expected.cloud().points)
-    assert found.instances() == expected.instances() != []
+    assert found.instances(min_score=0) == expected.instances(min_score=0) != []
     assert judge_map(found, ours.stats).level == "good"
 
 

@@ -14,29 +14,29 @@ from panogs_ros.core.checks import (
     describe,
 )
 from panogs_ros.core.frame import SECOND, Frame, Image
+from panogs_ros.core.run_stats import RunStats
 from panogs_ros.errors import InputError
+from panogs_ros.ingest.units import refuse_far_frame
 
 _FASTEST = SECOND // 1000  # nanoseconds between frames; no range sensor gives a thousand a second
 _INTERVALS = 3  # at the start, from which the rate of the frames is judged
 _IMAGE_GAP = 3600 * SECOND  # An image that is further from its frame has a stamp of another clock or unit.
 _SWEEP = 10.0  # seconds; no point is measured further from its frame's stamp
 _MOUNT = 20.0  # metres; a camera that is further from the range sensor has its offset in another unit
-_SAMPLE = 500  # points whose ranges are looked at
-_FAR = {"lidar": 250.0, "depth": 50.0}  # metres; a larger median range is in another unit, unless mapping reaches there
 
 
 class FrameCheck:
     """Converts arrays to the types that the mapper works in, and raises InputError for what cannot be meant."""
 
-    def __init__(self, config: Config) -> None:
-        self._reach = config.mapping.reach
+    def __init__(self, config: Config, stats: RunStats) -> None:
+        self._config, self._stats = config, stats
         self._count, self._first_stamp, self._sensor = 0, 0, ""
 
     def checked(self, frame: Frame) -> Frame:
         """The same frame, with plain ints and contiguous float32 arrays."""
         if not isinstance(frame, Frame):
             raise InputError(f"The mapper takes a Frame, not {describe(frame)}. Make one with Frame.from_points.")
-        if frame.sensor not in _FAR:
+        if frame.sensor not in ("lidar", "depth"):
             raise InputError(f"`sensor` must be 'lidar' or 'depth', but it is {frame.sensor!r}.")
         stamp, pose = checked_stamp(frame.stamp), frame.world_from_sensor
         points = _floats(frame.points, "points", (-1, 3), "[N, 3]: x, y and z in metres")
@@ -61,7 +61,7 @@ class FrameCheck:
 
     def _check_sequence(self, frame: Frame) -> None:
         if not self._count:
-            _check_ranges(frame, max(_FAR[frame.sensor], 2 * self._reach(frame.sensor)))
+            refuse_far_frame(frame, self._config, self._stats)
             self._first_stamp, self._sensor = frame.stamp, frame.sensor
         if frame.sensor != self._sensor:
             raise InputError(f"A map has one kind of range sensor, but a {frame.sensor} frame follows {self._sensor}.")
@@ -76,16 +76,6 @@ class FrameCheck:
 def _floats(values: np.ndarray, name: str, shape: tuple[int, ...], form: str) -> np.ndarray:
     """A copy, since frames wait in the mapper while the user may fill the same array again."""
     return np.array(checked_numbers(values, name, shape, form), np.float32, order="C")
-
-
-def _check_ranges(frame: Frame, limit: float) -> None:
-    ranges = np.linalg.norm(frame.points[:: len(frame.points) // _SAMPLE | 1].astype(float), axis=1)
-    ranges = ranges[(ranges > 0) & (ranges < 1e9)]  # Some drivers mark a missing return with a huge number.
-    if len(ranges) and (median := np.median(ranges)) > limit:
-        raise InputError(
-            f"Half of the points are over {median:,.0f} m away. They must be in metres, and in the sensor's own frame. "
-            f"Scale millimetres or centimetres. If they are right, raise mapping.{frame.sensor}_range."
-        )
 
 
 def _checked_image(image: Image, frame_stamp: int) -> Image:

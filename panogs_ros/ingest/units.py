@@ -5,11 +5,13 @@ import numpy as np
 from panogs_ros.config import Config
 from panogs_ros.core.frame import Frame
 from panogs_ros.core.run_stats import RunStats
+from panogs_ros.errors import InputError
 
 SAMPLE = 500  # points of each scan that are looked at
 EARLY = 5  # scans, after which the user of a live run is warned
 # Metres. A scan's median range is seldom beyond this, unless the user has raised the mapping range too.
 FAR = {"lidar": 60.0, "depth": 6.0}
+BEYOND_DOUBT = {"lidar": 250.0, "depth": 50.0}  # metres; one scan with a larger median range is enough to tell
 # A depth camera in a hall sees far too, but it sees a floor close below it. In too small a unit, no plane is so close.
 CARRIED = 2.2  # metres above the floor, at most
 FLOOR_SHARE, FLOOR_SLACK = 0.1, 0.008  # the least share of the points on a floor, and their error as a share of range
@@ -43,7 +45,7 @@ class UnitCheck:
         """Takes a scan. After the first few, it gives a notice if their unit is in doubt."""
         index = np.random.default_rng(0).random(SAMPLE if len(frame.points) else 0) * len(frame.points)
         points = frame.points[index.astype(int)].astype(float)
-        points = points[np.isfinite(points).all(1) & points.any(1)]
+        points = points[(abs(points) < 1e9).all(1) & points.any(1)]  # A missing return is NaN, zero or a huge number.
         if len(ranges := np.sort(np.linalg.norm(points, axis=1))):
             self._sensor = frame.sensor
             self._ranges.append(ranges[np.array([1, 10, 19]) * len(ranges) // 20])
@@ -51,6 +53,11 @@ class UnitCheck:
                 self._floors.append(_sees_floor(points))
             if len(self._ranges) == EARLY and (doubt := self.doubt()):
                 self._stats.notice(doubt)
+
+    @property
+    def median(self) -> float:
+        """The median range of the typical scan so far, or 0 before the first."""
+        return float(np.median(self._ranges, axis=0)[1]) if self._ranges else 0.0
 
     def conclude(self) -> None:
         """Records a fault if the scans so far cannot be in metres."""
@@ -82,6 +89,14 @@ class UnitCheck:
             f"median is read as {median:,.{3 if median < 1 else 1}f} m. {' '.join(likely)} "
             f"If they are right, {otherwise}."
         )
+
+
+def refuse_far_frame(frame: Frame, config: Config, stats: RunStats) -> None:
+    """Raises InputError at once if a single frame's ranges are far too large to be metres."""
+    (check := UnitCheck(config, stats)).add(frame)
+    if check.median > max(BEYOND_DOUBT[frame.sensor], 2 * config.mapping.reach(frame.sensor)) and check.doubt():
+        check.conclude()
+        raise InputError(f"{check.doubt()} A Frame that you make must be in metres, and in the sensor's own frame.")
 
 
 def _sees_floor(points: np.ndarray) -> bool:

@@ -23,7 +23,7 @@ from panogs_ros.panoptic.looks import Looks
 from panogs_ros.panoptic.perception import upright_and_bright
 from panogs_ros.voxels.visibility import Visibility
 
-_SPARE_VIEWS = 2  # are added to each submap's budget, since even one view shows many objects
+_SPARE_LOOKS = 20  # are added to each submap's budget, since even one view shows many objects
 _HASTY_LOOKS = 16  # new looks for a snapshot that someone waits for. They take about half a second on one core.
 _MOVER_POINTS = 30  # in view, for a mover to be worth a look
 _EDGE = 0.01  # of an image's side. A mover that comes this near to the edge may be cut off.
@@ -62,7 +62,8 @@ class SecondLook:
             poses = [
                 invert(world_from_sensors[one.scan] @ one.sensor_from_camera) @ world_from_submap for one in photos
             ]
-            limits = round(self._per_view * (views + _SPARE_VIEWS)), _HASTY_LOOKS if hurry else None
+            budget = round(self._per_view * views) + _SPARE_LOOKS if self._per_view else 0
+            limits = budget, _HASTY_LOOKS if hurry else None
             looks = look_again(submap, photos, poses, self._voxel, earlier, lambda c: self._embed(c, guard), *limits)
         return replace(submap, looks=looks)
 

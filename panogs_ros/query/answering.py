@@ -100,9 +100,14 @@ class Answerer:
         if kind != "colour":
             return looks
         # The Gaussians and the second look err in different ways, so they must agree, unless only one can tell.
-        colours = map(self._known.instance_points.colours, instances)
-        points = np.array([colour_score(value, rgba[rgba[:, 3] > 0, :3], self._white_point) for rgba in colours], float)
-        points = np.where(looks > 0.5, np.maximum(points, _IN_SHADE), points)
+        colours = [rgba[rgba[:, 3] > 0, :3] for rgba in map(self._known.instance_points.colours, instances)]
+        points, dark = (
+            np.array([colour_score(name, rgb, self._white_point) for rgb in colours], float)
+            for name in (value, "black")
+        )
+        # Dark points show no hue, so they cannot overrule the second look, whose crop is brightened.
+        floor = np.minimum(looks, _IN_SHADE) * np.where(looks > 0.5, 1, dark)
+        points = np.where(floor > points, floor, points)
         return np.sqrt(np.fmin(looks, points) * np.fmax(looks, points))
 
     @cached_property
