@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from itertools import cycle, islice
 
+import cv2
 import numpy as np
 import pytest
 from fakes import FakeEncoder, fake_models
@@ -80,6 +81,16 @@ def test_a_portrait_is_cut_from_a_photo_that_shows_the_instance(known):
     ).all()
     picture, source = Gallery(changed(known, images=(KeyframeImages.of(walled),))).portrait(tree, 64)
     assert "Rendered" in source and greenness(picture) > 0.5
+
+
+def test_a_portrait_passes_over_a_photo_that_is_blurred_there(known):
+    tree, gallery = known.query("tree")[0], Gallery(known)
+    photos = [gallery[number] for number in range(len(gallery))]
+    blurred = [replace(photo, jpeg=as_jpeg(cv2.blur(photo.pixels, (61, 61)))) for photo in photos]
+    for both in (blurred + photos, photos + blurred):
+        assert (
+            Gallery(changed(known, images=(KeyframeImages.of(both),))).crop(tree, 64) == gallery.crop(tree, 64)
+        ).all()
 
 
 def test_a_huge_map_is_thinned_away_from_the_focus(known):

@@ -18,6 +18,8 @@ _TRIED = 8  # photos that would show it largest, if nothing hid it
 _FEW = 3  # of a photo's scan points; with fewer on it, an instance is taken to be hidden
 _MARGIN = 1.3  # the side of a portrait over that of the instance in it
 _FRAME_COLOUR = 255, 220, 0
+_DETAIL = 3  # grey levels of the Laplacian; JPEG's rounding leaves less in a blurred region
+_SHARP = 0.25  # the least share of an instance's pixels that have such detail, if no person's blur hides it
 _LEAST = 48  # pixels of the photo across a portrait
 
 
@@ -71,7 +73,8 @@ class Gallery:
         shares = {n: _share_in(boxes[n], self[n].points, self.poses[n]) for n in tried}
         if not any(shares.values()):
             return None
-        best = max(tried, key=lambda n: shares[n] * whole[n] ** 2)
+        ranked = sorted((n for n in tried if shares[n]), key=lambda n: -shares[n] * whole[n] ** 2)
+        best = next((n for n in ranked if _is_sharp(self[n].pixels, frames[n])), ranked[0])
         pixels, frame, lens = self[best].pixels, frames[best], self._lenses[best]
         if turn := Turn.upright(self[best].camera, self.poses[best][2, :3]):
             pixels, (_, lens, frame) = turn.picture(pixels), _turned(turn, self.poses[best], boxes[best])
@@ -113,6 +116,13 @@ def first_photos(known: PanopticMap) -> dict[str, KeyframeImage]:
     for batch in sorted(known.contents.images, key=lambda batch: batch.scans[0]):
         firsts.setdefault(batch.camera_name, batch[0])
     return firsts
+
+
+def _is_sharp(pixels: np.ndarray, frame: np.ndarray) -> bool:
+    """Whether a photo has detail between two corners, and is not blurred there for a person in front."""
+    (left, top), (right, bottom) = frame.clip(0).astype(int)
+    region = pixels[top : bottom + 1, left : right + 1, 1]
+    return bool(region.size and (abs(cv2.Laplacian(region, cv2.CV_16S)) > _DETAIL).mean() > _SHARP)
 
 
 def _share_in(box: np.ndarray, points: np.ndarray, world_from_camera: np.ndarray) -> float:
