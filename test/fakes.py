@@ -15,6 +15,8 @@ WIDTH = 32
 PATCHES = 32, 48  # rows and columns
 COLOURS = {"red": (200, 40, 40), "green": (60, 130, 50), "blue": (40, 60, 200), "grey": (110, 110, 110)}
 WORDS = {"car": "red", "tree": "green", "grass": "green", "bush": "green", "road": "grey", "floor": "grey"}
+# Where a bush looks just like a tree, a tree's score is near the least that is published, and chance decides.
+WITHOUT_BUSHES = {word: colour for word, colour in WORDS.items() if word != "bush"}
 _WAVES = np.random.default_rng(0).normal(0, 6, (3, WIDTH // 2))
 
 
@@ -31,6 +33,7 @@ def _noise(text):
 
 class FakeEncoder:
     name, device, thresholds = "fake", torch.device("cpu"), Thresholds()
+    words = WORDS
 
     def warm_up(self):
         pass
@@ -58,7 +61,7 @@ class FakeEncoder:
 
     def _text(self, text):
         for word in text.split():
-            if (colour := WORDS.get(word, word)) in COLOURS:
+            if (colour := self.words.get(word, word)) in COLOURS:
                 return feature(COLOURS[colour])
         return _noise(text)
 
@@ -87,5 +90,7 @@ class FakeMasker:
         return prompt
 
 
-def fake_models():
-    return Models(FakeEncoder(), FakeMasker(), torch.device("cpu"))
+def fake_models(words=WORDS):
+    encoder = FakeEncoder()
+    encoder.words = words
+    return Models(encoder, FakeMasker(), torch.device("cpu"))

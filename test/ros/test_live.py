@@ -251,7 +251,7 @@ def test_each_service_answers_while_mapping_runs(robot, messages, clean, drive, 
     robot.call("save_map", Result.NO_MAP, path=str(tmp_path / "empty"))
     assert not (tmp_path / "empty").exists()
     robot.play(half := first_scans(messages, 12))
-    robot.until(lambda: robot.latest("/panogs/instances", InstanceArray).instances)
+    robot.until(lambda: "tree" in {one.label for one in robot.latest("/panogs/instances", InstanceArray).instances})
     robot.send(messages[len(half) :])
 
     answer = robot.call("query", text="tree", max_results=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fakes import fake_models
+from fakes import WITHOUT_BUSHES, fake_models
 from panogs_ros.msg import InstanceArray, SemanticClassArray
 from rcl_interfaces.srv import ListParameters
 from ros import maps
@@ -32,7 +32,7 @@ def test_a_ros1_bag_gives_the_map_of_panogs_map(start, robot, drive, tmp_path):
     ticks = robot.listen("/clock", Clock, 100)
     node = start(FAKE_NODE, replay=True, use_sim_time=True, **settings)
     player = start("player_node", bag=str(bag), **settings)
-    offline = map_offline(bag, tmp_path / "offline", settings, fake_models())
+    offline = map_offline(bag, tmp_path / "offline", settings, fake_models(WITHOUT_BUSHES))
     robot.until(lambda: robot.status.scans_mapped == len(drive))
     assert player.wait() == 0
 
