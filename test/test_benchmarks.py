@@ -44,5 +44,5 @@ def test_a_tiled_map_has_each_instance_twice(mapped, tmp_path, monkeypatch):
     load = PanopticMap.load
     monkeypatch.setattr(PanopticMap, "load", lambda folder: load(folder, map_.encoder))
     store._tile(tmp_path / "seed", tmp_path / "large", 2)
-    ids = {instance.id for instance in PanopticMap.load(tmp_path / "large").instances()}
-    assert len(ids) == 2 * len(map_.instances()) > 0
+    ids = {instance.id for instance in PanopticMap.load(tmp_path / "large").instances(min_score=0)}
+    assert len(ids) == 2 * len(map_.instances(min_score=0)) > 0

@@ -52,10 +52,15 @@ def test_a_query_lists_separate_cars_at_their_places(kitti):
     in_view = image.camera.project(transform(image.camera_from_sensor, frame.points))[1]
     cars, counts = np.unique(truth[in_view & (truth & 0xFFFF == 10)], return_counts=True)
     places = np.array([frame.points[truth == car].mean(0) for car in cars[counts > 100]])
-    found = np.array([one["center"] for one in json.loads(panogs("query", kitti / "out", "car", "--json"))])
-    distances = np.linalg.norm(places[:, None] - found, axis=2)
-    assert len(set(distances.argmin(1))) == len(places) >= 3
-    assert distances.min(1).max() < 1.5
+    # The farthest is a van of 2.5 m height, which is an unlikely car. So only a least score of 0 lists it.
+    nearer = places[np.argsort(places[:, 0])[:-1]]
+    for options, expected in (("--min-score", "0"), places), ((), nearer):
+        found = np.array(
+            [one["center"] for one in json.loads(panogs("query", kitti / "out", "car", "--json", *options))]
+        )
+        distances = np.linalg.norm(expected[:, None] - found, axis=2)
+        assert len(set(distances.argmin(1))) == len(expected) >= 3
+        assert distances.min(1).max() < 1.5
 
 
 @needs_shared
