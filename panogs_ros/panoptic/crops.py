@@ -1,7 +1,9 @@
 """Embeds close crops of objects."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +14,8 @@ from panogs_ros.models.protocols import ImageTextEncoder
 _MARGIN = 0.2  # of the object's width or height, on each side
 _NARROWEST = 0.5  # of a crop's longer side, so that a pole is not stretched beyond recognition
 _SMALLEST = 32  # pixels across
-_BATCH = 8  # crops
+_BATCH = 8  # crops; larger batches no longer fit in a CPU's cache
+_THREADS = 2  # batches at a time, since much of one batch's work runs on a single core
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +39,16 @@ class Crop:
 
 def embed_crops(crops: Sequence[Crop], encoder: ImageTextEncoder) -> np.ndarray:
     """[N, D] float16 unit vectors. Only the patches on the object count, so a wall behind a car is not the car."""
-    features = []
-    for start in range(0, len(crops), _BATCH):
-        batch = crops[start : start + _BATCH]
-        tokens = encoder.crop_tokens([crop.pixels for crop in batch])
-        counts = np.zeros(tokens.shape[:3], np.float32)
-        for count, crop in zip(counts, batch, strict=True):
-            columns, rows = (crop.spots.clip(0, 0.9999) * count.shape[::-1]).astype(int).T
-            np.add.at(count, (rows, columns), 1)
-        weights = torch.from_numpy(unit(np.sqrt(counts).reshape(len(batch), 1, -1), 1)).to(tokens)
-        features.append(encoder.describe((weights @ tokens.flatten(1, 2))[:, 0]))
-    return np.concatenate(features).astype(np.float16)
+    batches = [crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH)]
+    with ThreadPoolExecutor(_THREADS, "looks") as threads:
+        return np.concatenate(list(threads.map(partial(_embed_batch, encoder=encoder), batches))).astype(np.float16)
+
+
+def _embed_batch(batch: Sequence[Crop], encoder: ImageTextEncoder) -> np.ndarray:
+    tokens = encoder.crop_tokens([crop.pixels for crop in batch])
+    counts = np.zeros(tokens.shape[:3], np.float32)
+    for count, crop in zip(counts, batch, strict=True):
+        columns, rows = (crop.spots.clip(0, 0.9999) * count.shape[::-1]).astype(int).T
+        np.add.at(count, (rows, columns), 1)
+    weights = torch.from_numpy(unit(np.sqrt(counts).reshape(len(batch), 1, -1), 1)).to(tokens)
+    return encoder.describe((weights @ tokens.flatten(1, 2))[:, 0])
