@@ -4,6 +4,7 @@ import pytest
 from scenes import small_street
 
 from panogs_ros import simulation
+from panogs_ros.map.labelling import Labelling
 
 
 def test_query_prints_instances_in_the_form_of_the_file(panogs, street_output):
@@ -43,3 +44,10 @@ def test_a_mistake_gets_one_message_and_no_map(panogs, tmp_path, arguments, mess
     assert code == 2
     assert message in errors.splitlines()[-1]
     assert not (tmp_path / "out/map").exists()
+
+
+def test_query_says_when_there_are_only_unlikely_matches(panogs, street_output, monkeypatch):
+    monkeypatch.setattr(Labelling, "least_score", lambda *_: 0.99)
+    code, output, errors = panogs("query", street_output, "tree")
+    assert (code, output) == (0, "") and "No match is likely" in errors
+    assert "tree" in panogs("query", street_output, "tree", *errors.rstrip(".\n").split()[-2:])[1]

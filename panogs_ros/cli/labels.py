@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from panogs_ros.cli.mapping import summarise
 from panogs_ros.cli.options import AsJson, Classes, MapFolder, point
 from panogs_ros.errors import InputError
 
+_POSSIBLE = 0.1  # the score from which an unlikely match is worth a mention
 _WITHIN = 10.0  # metres
 
 
@@ -36,11 +38,14 @@ def query(
     from panogs_ros import PanopticMap
 
     known = PanopticMap.load(folder)
-    options = parts, place, min_score
-    found = known.query_image(image, *options) if image else known.query(" ".join(text or []), *options)
+    ask = partial(known.query_image, image) if image else partial(known.query, " ".join(text or []))
+    found = ask(parts, place, min_score)
     print(f"Understood: {found.understood}", file=sys.stderr)
     if as_json:
         print(json.dumps([one.as_json() for one in found], indent=1))
+    elif not found and min_score is None and (unlikely := ask(parts, place, _POSSIBLE)):
+        best = f"The best of {len(unlikely)} unlikely ones scores {unlikely[0].score:.2f}"
+        print(f"No match is likely. {best}. To list them, add --min-score {_POSSIBLE}.", file=sys.stderr)
     elif not found:
         print("Nothing in the map matches.", file=sys.stderr)
     else:

@@ -59,7 +59,7 @@ def demo(
 
     settings = configure(None, assignments, quality=quality, device=device)
     output = output.expanduser()
-    commands = ["view", str(output)], ["query", str(output), "bench"]
+    commands = ["view", str(output)], ["query", str(output), "the red cars"]
     hints = [shlex.join([sys.argv[0], *command]) for command in commands]
     is_demo = read_run(output).get("chosen", {}).get("scans") == "simulator"
     _run(Street(), output, settings, view, hints, overwrite=is_demo)
